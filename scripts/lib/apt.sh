@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# Getting Debian packages: tools are installed, anything with a service is only unpacked.
+
+apt_get() {
+	local sudo=()
+	((EUID == 0)) || sudo=(sudo)
+	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+		timeout 1200 apt-get -qq -o DPkg::Lock::Timeout=300 "$@" </dev/null >&2
+}
+
+install_packages() {
+	local package missing=()
+	for package; do
+		[[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+			missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+	echo "Installing ${missing[*]}" >&2
+	apt_get update && apt_get install -y --no-install-recommends "${missing[@]}" 2>&1 | tail -n 5 >&2
+}
+
+# unpack_packages DIR PACKAGE...: the packages' files, without running their scripts.
+unpack_packages() {
+	local dir=$1 deb
+	shift
+	mkdir -p "$dir"
+	(($#)) || return 0
+	(cd "$dir" && timeout 1200 apt-get -qq -o APT::Sandbox::User=root download "$@" >&2) || return
+	for deb in "$dir"/*.deb; do
+		dpkg-deb -x "$deb" "$dir" && rm "$deb" || return
+	done
+}
+
+# Prints what installing the named packages would add to this machine.
+packages_lacking() {
+	local plan
+	plan=$(apt-get --simulate --no-install-recommends install "$@") || return
+	awk '$1 == "Inst" { print $2 }' <<<"$plan"
+}
+
+# Prints the package that a metapackage, such as linux-image-amd64, stands for.
+package_behind() {
+	apt-cache depends "$1" 2>/dev/null | awk '$1 == "Depends:" { print $2; exit }'
+}
