@@ -1,0 +1,100 @@
+//! Sums of a capture's pairs.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::frames::{nfs_entry, waiting_function};
+use crate::capture::{Capture, Pair, Role, Totals, WakerKind};
+
+/// The totals for each key, longest first.
+pub fn sum_by<'a, K: Ord>(
+    pairs: impl Iterator<Item = &'a Pair>,
+    mut key: impl FnMut(&'a Pair) -> K,
+) -> Vec<(K, Totals)> {
+    let mut sums = BTreeMap::<K, Totals>::new();
+    for pair in pairs {
+        sums.entry(key(pair)).or_default().add(&pair.totals);
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|(_, totals)| Reverse(totals.blocked_ns));
+    sums
+}
+
+pub fn sum<'a>(pairs: impl Iterator<Item = &'a Pair>) -> Totals {
+    let mut totals = Totals::default();
+    pairs.for_each(|pair| totals.add(&pair.totals));
+    totals
+}
+
+/// The pairs in scope in which a task slept; a preempted task did not.
+pub fn sleeps(capture: &Capture) -> impl Iterator<Item = &Pair> {
+    let pairs = capture.pairs_in_scope();
+    pairs.filter(|pair| pair.waker_kind != WakerKind::Preempted)
+}
+
+pub fn ended_by(capture: &Capture, kind: WakerKind) -> Totals {
+    sum(capture
+        .pairs_in_scope()
+        .filter(|pair| pair.waker_kind == kind))
+}
+
+/// Blocked time that is in no pair.
+pub fn lost_ns(capture: &Capture) -> u64 {
+    let hidden = capture.losses.iter().filter(|loss| loss.kind.hides_time());
+    hidden
+        .map(|loss| loss.blocked_ns)
+        .fold(0, u64::saturating_add)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Waker<'a> {
+    Task(&'a str),
+    Marker(&'static str),
+}
+
+impl<'a> Waker<'a> {
+    pub fn of(capture: &'a Capture, pair: &Pair) -> Self {
+        match pair.waker.task {
+            Some(task) => Self::Task(&capture.tasks[task].name),
+            None => Self::Marker(pair.waker_kind.marker()),
+        }
+    }
+
+    pub fn name(self) -> &'a str {
+        match self {
+            Self::Task(name) | Self::Marker(name) => name,
+        }
+    }
+}
+
+pub fn by_function_and_waker(capture: &Capture) -> Vec<((&str, Waker<'_>), Totals)> {
+    sum_by(sleeps(capture), |pair| {
+        (waiting_function(capture, pair), Waker::of(capture, pair))
+    })
+}
+
+/// Blocked time for each process id, with the name of its main thread if that was seen.
+pub fn by_process(capture: &Capture) -> Vec<((u32, &str), Totals)> {
+    let blocked = |pair: &Pair| pair.blocked.task.map(|task| &capture.tasks[task]);
+    let mut names = BTreeMap::new();
+    for task in sleeps(capture).filter_map(blocked) {
+        if task.tid == task.pid || !names.contains_key(&task.pid) {
+            names.insert(task.pid, task.name.as_str());
+        }
+    }
+    sum_by(sleeps(capture), |pair| {
+        blocked(pair).map_or((0, ""), |task| (task.pid, names[&task.pid]))
+    })
+}
+
+pub fn left_out(capture: &Capture) -> impl Iterator<Item = &Pair> {
+    capture
+        .pairs
+        .iter()
+        .filter(|pair| pair.role == Role::LeftOut)
+}
+
+/// The NFS time outside the scope, by the function through which the task entered NFS.
+pub fn left_out_by_entry(capture: &Capture) -> Vec<(&str, Totals)> {
+    sum_by(left_out(capture), |pair| nfs_entry(capture, pair))
+}

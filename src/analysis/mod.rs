@@ -1,0 +1,4 @@
+//! Questions asked of a capture. Everything here is pure.
+
+pub mod breakdown;
+pub mod frames;

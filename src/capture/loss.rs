@@ -1,0 +1,111 @@
+//! What a trace failed to record.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LossKind {
+    PairTableFull,
+    TaskTableFull,
+    StackTableFull,
+    StackMissed,
+    WakerMissed,
+    EventsDropped,
+    ProbeSkipped,
+    SymbolsUnread,
+    OpenEndMissed,
+    SlowWaitsTrimmed,
+    /// A kind from a later release.
+    #[serde(other)]
+    Other,
+}
+
+impl LossKind {
+    /// The name in the capture and in JSON.
+    pub fn id(self) -> &'static str {
+        self.words().0
+    }
+
+    /// What the count counts.
+    pub fn meaning(self) -> &'static str {
+        self.words().1
+    }
+
+    pub fn remedy(self) -> &'static str {
+        self.words().2
+    }
+
+    /// Whether the loss's time is missing from the pairs, rather than in them with less detail.
+    pub fn hides_time(self) -> bool {
+        self == Self::PairTableFull
+    }
+
+    fn words(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::PairTableFull => (
+                "pair-table-full",
+                "waits missing from the graph",
+                "raise --pair-storage-size",
+            ),
+            Self::TaskTableFull => (
+                "task-table-full",
+                "waits or tasks not followed, of unknown length",
+                "raise --task-storage-size",
+            ),
+            Self::StackTableFull => (
+                "stack-table-full",
+                "waits shown without one of their stacks",
+                "raise --stack-storage-size",
+            ),
+            Self::StackMissed => (
+                "stack-missed",
+                "waits with a stack that could not be taken",
+                "trace fewer tasks, or try again",
+            ),
+            Self::WakerMissed => (
+                "waker-missed",
+                "waits whose waker was not seen",
+                "they are shown under [unknown]",
+            ),
+            Self::EventsDropped => (
+                "events-dropped",
+                "stacks, names or slow waits dropped on the way out of the kernel",
+                "trace fewer tasks, or raise --slow",
+            ),
+            Self::ProbeSkipped => (
+                "probe-skipped",
+                "probe runs that the kernel skipped",
+                "trace fewer tasks, or try again",
+            ),
+            Self::SymbolsUnread => (
+                "symbols-unread",
+                "binaries whose symbols could not be read",
+                "their frames show file and offset",
+            ),
+            Self::OpenEndMissed => (
+                "open-end-missed",
+                "opens whose return was not seen",
+                "their waits are still in the graph",
+            ),
+            Self::SlowWaitsTrimmed => (
+                "slow-waits-trimmed",
+                "slow waits and opens summed but not kept singly",
+                "raise --slow",
+            ),
+            Self::Other => (
+                "other",
+                "losses of a kind that this release does not know",
+                "read the capture with a later release",
+            ),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loss {
+    pub kind: LossKind,
+    pub count: u64,
+    /// The time of the waits concerned, where it is known.
+    #[serde(default)]
+    pub blocked_ns: u64,
+}

@@ -1,0 +1,58 @@
+//! Where, when and how a capture was taken.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Meta {
+    pub tool_version: String,
+    pub host: String,
+    pub kernel: String,
+    pub machine: String,
+    /// The start of the window, on the wall clock and on CLOCK_MONOTONIC.
+    pub start_unix_ns: i64,
+    pub start_monotonic_ns: u64,
+    pub window_ns: u64,
+    pub scope: Scope,
+    /// Which tasks were traced, in words.
+    pub selection: String,
+    pub stacks: Stacks,
+    /// Waits outside these lengths were left out on request.
+    pub min_block_ns: Option<u64>,
+    pub max_block_ns: Option<u64>,
+    /// Only waits whose task state shares a bit with this were kept; 0 means runnable.
+    pub state_mask: Option<u32>,
+    /// From this length on, a wait or an open is kept singly.
+    pub slow_ns: u64,
+    /// Whether the kernel had its NFS client loaded by the end of the window.
+    pub nfs_loaded: bool,
+    /// What this host could not observe, a sentence each.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scope {
+    /// Inside `nfs4_atomic_open`.
+    #[default]
+    Open,
+    Nfs,
+    All,
+    /// Inside the named kernel function.
+    Inside(String),
+}
+
+impl Scope {
+    pub fn is_nfs(&self) -> bool {
+        matches!(self, Self::Open | Self::Nfs)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stacks {
+    #[default]
+    Both,
+    User,
+    Kernel,
+}

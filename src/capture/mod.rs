@@ -1,0 +1,71 @@
+//! The model: what a trace observed. A live run and a saved file yield the same value.
+//!
+//! Sections refer to each other by index. Every field has a default, so adding one needs no
+//! new format version. Times are nanoseconds; `*_at_ns` counts from the start of the window.
+
+// Without tracing, nothing builds these types but the reader.
+#![cfg_attr(not(feature = "record"), allow(dead_code, unused_imports))]
+
+mod file;
+mod loss;
+mod meta;
+mod mount;
+mod open;
+mod rpc;
+mod stack;
+mod validate;
+mod wait;
+
+use serde::{Deserialize, Serialize};
+
+pub use file::ReadError;
+pub use loss::{Loss, LossKind};
+pub use meta::{Meta, Scope, Stacks};
+pub use mount::{File, Mount};
+pub use open::{Open, OpenLatency};
+pub use rpc::{ManagerRun, Rpc, RpcDetail, RpcStage};
+pub use stack::{Frame, Side, Task};
+pub use wait::{Lock, Pair, Role, Slice, Totals, Wait, WakerKind};
+
+pub type FrameId = usize;
+pub type StackId = usize;
+pub type TaskId = usize;
+pub type MountId = usize;
+pub type FileId = usize;
+pub type PairId = usize;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Capture {
+    pub meta: Meta,
+    pub frames: Vec<Frame>,
+    /// Each stack lists its outermost frame first.
+    pub stacks: Vec<Vec<FrameId>>,
+    pub tasks: Vec<Task>,
+    pub mounts: Vec<Mount>,
+    pub files: Vec<File>,
+    /// Every wait, summed by what blocked and what woke it.
+    pub pairs: Vec<Pair>,
+    /// The same sums again, by when the waits ended.
+    pub slices: Vec<Slice>,
+    /// Single waits, in order of their start: slow ones, unfinished ones, those of slow opens
+    /// and those of tasks that others waited for. Their time is also in `pairs`.
+    pub waits: Vec<Wait>,
+    pub slow_opens: Vec<Open>,
+    pub open_latency: OpenLatency,
+    pub manager_runs: Vec<ManagerRun>,
+    pub losses: Vec<Loss>,
+}
+
+impl Capture {
+    /// The pairs that the user asked for.
+    pub fn pairs_in_scope(&self) -> impl Iterator<Item = &Pair> {
+        self.pairs.iter().filter(|pair| pair.role == Role::InScope)
+    }
+
+    /// The names in a stack, outermost first.
+    pub fn frame_names(&self, stack: Option<StackId>) -> impl DoubleEndedIterator<Item = &str> {
+        let frames = stack.map_or(&[][..], |stack| &self.stacks[stack]);
+        frames.iter().map(|&id| self.frames[id].name.as_str())
+    }
+}

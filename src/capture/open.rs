@@ -1,0 +1,40 @@
+//! Opens of NFS files, timed from the start of the path walk.
+
+use serde::{Deserialize, Serialize};
+
+use super::{FileId, TaskId};
+
+/// A slow open. Its waits are those of its thread in `Capture::waits` that start during it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Open {
+    pub task: TaskId,
+    pub file: Option<FileId>,
+    /// Such as `O_WRONLY|O_CREAT`.
+    pub flags: Option<String>,
+    /// `OK` or an error's name; absent if the open was not seen to return.
+    pub result: Option<String>,
+    pub start_at_ns: u64,
+    /// Only the part inside the window.
+    pub duration_ns: u64,
+    pub began_earlier: bool,
+    /// All of its sleeps, listed or not. What remains beside `runqueue_ns` was spent on a CPU.
+    pub blocked_ns: u64,
+    pub runqueue_ns: u64,
+}
+
+/// Every NFS open that began and ended inside the window.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OpenLatency {
+    /// Entry `n` counts opens of 2ⁿ µs up to 2ⁿ⁺¹ µs; the first also has the faster ones.
+    pub log2_us: Vec<u64>,
+    pub total_ns: u64,
+}
+
+impl OpenLatency {
+    pub fn opens(&self) -> u64 {
+        let counts = self.log2_us.iter().copied();
+        counts.fold(0, u64::saturating_add)
+    }
+}

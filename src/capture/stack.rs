@@ -1,0 +1,57 @@
+//! Tasks and their stacks.
+
+use serde::{Deserialize, Serialize};
+
+use super::{StackId, TaskId};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Frame {
+    pub name: String,
+    /// The kernel module, or the path of the user binary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
+    /// The binary's build id in hexadecimal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build_id: Option<String>,
+    /// The frame's offset in the binary's file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+}
+
+impl Frame {
+    pub const UNKNOWN: &str = "[unknown]";
+    pub const MISSED_KERNEL_STACK: &str = "[Missed Kernel Stack]";
+    pub const MISSED_USER_STACK: &str = "[Missed User Stack]";
+    /// Stands for the outer frames of a stack that was too deep.
+    pub const TRUNCATED: &str = "[truncated]";
+
+    pub fn named(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+}
+
+/// A thread. Its ids are those of the tracer's PID namespace, and 0 if it is outside that.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Task {
+    /// Any text, control characters included. Bytes that are not UTF-8 read `\xNN`.
+    pub name: String,
+    pub pid: u32,
+    pub tid: u32,
+}
+
+/// One half of a pair. An interrupt has no task, and a kernel thread no user stack.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Side {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<StackId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<StackId>,
+}

@@ -1,0 +1,121 @@
+//! The commands, and the flags that they share.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use super::values;
+use crate::capture::Stacks;
+use crate::output::{Format, Sides, View};
+
+/// Shows what blocked on NFS, for how long, and who woke it.
+///
+/// With no command, traces. Standard output carries the summary on a terminal, and folded
+/// stacks otherwise.
+#[derive(Debug, Parser)]
+#[command(name = "offwake-nfs", version, args_conflicts_with_subcommands = true)]
+#[command(args_override_self = true, max_term_width = 100, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[cfg(feature = "record")]
+    #[command(flatten)]
+    pub trace: super::trace::TraceArgs,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  offwake-nfs -p 2210 10                     one process's NFS opens, for ten seconds
+  offwake-nfs --scope nfs --comm php-fpm 10  every NFS wait of a pool of workers
+  offwake-nfs report x.offwake -o x.svg      draw a saved capture again";
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Render a saved capture; needs no root
+    Report(super::report::ReportArgs),
+    /// Say what works on this host, and how to mend the rest
+    #[cfg(feature = "record")]
+    Check,
+    #[cfg(feature = "record")]
+    #[command(name = crate::symbolize::HELPER_COMMAND, hide = true)]
+    SymbolHelper,
+}
+
+#[derive(Clone, Debug)]
+pub struct OutputFile {
+    pub path: PathBuf,
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum FormatName {
+    Summary,
+    Folded,
+    /// bcc's multi-line text
+    Stacks,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum SideName {
+    Both,
+    /// As offcputime
+    Blocked,
+    /// As wakeuptime
+    Waker,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// Write FILE, in the format that its ending names; repeatable
+    #[arg(short = 'o', long = "output", value_name = "FILE", value_parser = values::output_file())]
+    pub files: Vec<OutputFile>,
+    /// What standard output carries
+    #[arg(long, conflicts_with = "folded")]
+    format: Option<FormatName>,
+    /// The same as --format folded
+    #[arg(short, long)]
+    folded: bool,
+    /// Which half of each pair to show
+    #[arg(long, default_value = "both")]
+    side: SideName,
+    /// Only user frames
+    #[arg(short = 'U', long, conflicts_with = "kernel_stacks_only")]
+    user_stacks_only: bool,
+    /// Only kernel frames
+    #[arg(short = 'K', long)]
+    kernel_stacks_only: bool,
+    /// Put a "-" frame between user and kernel frames
+    #[arg(short, long)]
+    delimited: bool,
+}
+
+impl OutputArgs {
+    /// The format of standard output, if one was asked for.
+    pub fn format(&self) -> Option<Format> {
+        let named = self.format.map(|name| match name {
+            FormatName::Summary => Format::Summary,
+            FormatName::Folded => Format::Folded,
+            FormatName::Stacks => Format::Stacks,
+            FormatName::Json => Format::Json,
+        });
+        named.or(self.folded.then_some(Format::Folded))
+    }
+
+    pub fn view(&self) -> View {
+        View {
+            sides: match self.side {
+                SideName::Both => Sides::Both,
+                SideName::Blocked => Sides::Blocked,
+                SideName::Waker => Sides::Waker,
+            },
+            stacks: match (self.user_stacks_only, self.kernel_stacks_only) {
+                (true, _) => Stacks::User,
+                (_, true) => Stacks::Kernel,
+                _ => Stacks::Both,
+            },
+            delimited: self.delimited,
+        }
+    }
+}

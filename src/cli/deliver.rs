@@ -1,0 +1,49 @@
+//! Sends a capture to standard output and to the files asked for.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Result, anyhow};
+
+use super::args::OutputFile;
+use super::{note, print, save};
+use crate::capture::Capture;
+use crate::output::{Format, View, notes};
+
+pub fn default_format() -> Format {
+    if io::stdout().is_terminal() {
+        Format::Summary
+    } else {
+        Format::Folded
+    }
+}
+
+fn unwritable(file: &OutputFile, error: &io::Error) -> anyhow::Error {
+    let path = file.path.display();
+    anyhow!("cannot write {path}: {error}; give -o a path in a writable directory with free space")
+}
+
+pub fn check_files(files: &[OutputFile]) -> Result<()> {
+    files.iter().try_for_each(|file| {
+        save::check_writable(&file.path).map_err(|error| unwritable(file, &error))
+    })
+}
+
+/// Tries every file, and returns the first failure.
+pub fn to_files(capture: &Capture, view: &View, files: &[OutputFile]) -> Result<()> {
+    let mut outcome = Ok(());
+    for file in files {
+        match save::write(&file.path, |out| file.format.write(capture, view, out)) {
+            Ok(()) => note(format_args!("Saved {}", file.path.display())),
+            Err(error) => outcome = outcome.and(Err(unwritable(file, &error))),
+        }
+    }
+    outcome
+}
+
+pub fn to_stdout(capture: &Capture, view: &View, format: Format) -> Result<()> {
+    let printed = print(|out| format.write(capture, view, out));
+    if format != Format::Summary {
+        notes::caveats(capture).iter().for_each(note);
+    }
+    printed
+}

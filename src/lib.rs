@@ -1,0 +1,16 @@
+//! The `offwake-nfs` program. Its interface is the command line; see the README.
+
+#![deny(unsafe_code)]
+
+mod analysis;
+mod capture;
+mod cli;
+mod output;
+#[cfg(feature = "record")]
+mod probe;
+#[cfg(feature = "record")]
+mod recording;
+#[cfg(feature = "record")]
+mod symbolize;
+
+pub use cli::run;

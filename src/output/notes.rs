@@ -1,0 +1,149 @@
+//! The sentences that every report shares: what was found, left out and lost.
+
+use super::names::{self, plain};
+use super::units::{count, duration, utc};
+use crate::analysis::breakdown::{self, sleeps, sum};
+use crate::capture::{Capture, Loss, Meta, Scope};
+
+pub fn scope(scope: &Scope) -> String {
+    match scope {
+        Scope::Open => "in NFS opens".into(),
+        Scope::Nfs => "on NFS".into(),
+        Scope::All => "anywhere".into(),
+        Scope::Inside(function) => format!("inside {}", plain(function)),
+    }
+}
+
+pub fn headline(capture: &Capture) -> String {
+    let window = duration(capture.meta.window_ns);
+    let blocked_ns = sum(sleeps(capture)).blocked_ns;
+    let place = match &capture.meta.scope {
+        Scope::All => String::new(),
+        other => format!(" {}", scope(other)),
+    };
+    let who = match breakdown::by_process(capture)[..] {
+        [] => return format!("No waits{place} were recorded in {window}"),
+        [((pid, name), _)] => format!("{} ({pid}) was", names::task(name)),
+        ref many => format!("{} were", count(many.len() as u64, "process")),
+    };
+    let blocked = duration(blocked_ns);
+    if blocked_ns <= capture.meta.window_ns {
+        format!("{who} blocked for {blocked} of {window}{place}")
+    } else {
+        format!("{who} blocked{place} for {blocked}, summed over threads, in {window}")
+    }
+}
+
+/// Host, kernel, time, window and what was traced.
+pub fn provenance(meta: &Meta) -> String {
+    let mut text = format!(
+        "Host {}, Linux {}, {}, {} window, {}",
+        plain(&meta.host),
+        plain(&meta.kernel),
+        utc(meta.start_unix_ns, "%F %T UTC"),
+        duration(meta.window_ns),
+        plain(&meta.selection),
+    );
+    for (bound, words) in [
+        (meta.min_block_ns, "at least"),
+        (meta.max_block_ns, "at most"),
+    ] {
+        if let Some(ns) = bound {
+            text += &format!(", waits of {words} {}", duration(ns));
+        }
+    }
+    if let Some(mask) = meta.state_mask {
+        text += &format!(", state {mask}");
+    }
+    text
+}
+
+/// Why a capture has no waits in scope; `None` if it has some.
+pub fn why_empty(capture: &Capture) -> Option<String> {
+    if capture.pairs_in_scope().next().is_some() {
+        return None;
+    }
+    let meta = &capture.meta;
+    let mut versions = capture.mounts.iter().map(|mount| mount.version.as_deref());
+    let only_v3 = versions.all(|version| matches!(version, Some("2" | "3")));
+    let filtered = meta.min_block_ns.or(meta.max_block_ns).is_some() || meta.state_mask.is_some();
+    let reason = match &meta.scope {
+        _ if breakdown::lost_ns(capture) > 0 => "Every wait was lost.",
+        Scope::Open | Scope::Nfs if !meta.nfs_loaded => {
+            "No NFS module is loaded on this host. Use --scope all to see other waits."
+        }
+        Scope::Open if only_v3 && !capture.mounts.is_empty() => {
+            "This host has only NFSv3 mounts, whose opens never enter nfs4_atomic_open. \
+             Use --scope nfs."
+        }
+        Scope::Open if breakdown::left_out(capture).next().is_some() => {
+            "The time was spent in NFS outside opens."
+        }
+        Scope::Open | Scope::Nfs if capture.mounts.is_empty() => {
+            "No NFS filesystem is mounted here. Use --scope all to see other waits."
+        }
+        _ if filtered => "No wait passed -m, -M or --state. Widen or drop them.",
+        Scope::Open => {
+            "No opens blocked, and the traced tasks did not wait for NFS elsewhere. \
+             Use --scope all to see other waits."
+        }
+        Scope::Nfs => "The traced tasks did not wait for NFS. Use --scope all to see other waits.",
+        Scope::Inside(_) => {
+            "No traced task slept with that function on its stack. It may be inlined; \
+             try its caller."
+        }
+        Scope::All => "The traced tasks never left the CPU, or none matched the selection.",
+    };
+    Some(reason.into())
+}
+
+/// How much NFS time the default scope left out, and where it went.
+pub fn left_out(capture: &Capture) -> Option<String> {
+    const NAMED: usize = 3;
+    let entries = breakdown::left_out_by_entry(capture);
+    let mut places: Vec<_> = (entries.iter().take(NAMED))
+        .map(|(entry, totals)| format!("{} in {}", duration(totals.blocked_ns), plain(entry)))
+        .collect();
+    if entries.len() > NAMED {
+        places.push("and more".into());
+    }
+    (!entries.is_empty()).then(|| {
+        format!(
+            "Left out {} of NFS waits outside opens ({}). Use --scope nfs to see them.",
+            duration(sum(breakdown::left_out(capture)).blocked_ns),
+            places.join(", "),
+        )
+    })
+}
+
+fn loss(loss: &Loss) -> String {
+    let time = match loss.blocked_ns {
+        0 => String::new(),
+        ns => format!(" ({})", duration(ns)),
+    };
+    let (meaning, remedy) = (loss.kind.meaning(), loss.kind.remedy());
+    format!("Lost: {} {meaning}{time}; {remedy}.", loss.count)
+}
+
+/// All that the reader of a graph must know beside it; empty when the graph is the whole story.
+pub fn caveats(capture: &Capture) -> Vec<String> {
+    let notes = capture
+        .meta
+        .notes
+        .iter()
+        .map(|note| plain(note).into_owned());
+    (why_empty(capture).into_iter())
+        .chain(left_out(capture))
+        .chain(notes)
+        .chain(capture.losses.iter().map(loss))
+        .collect()
+}
+
+/// The caveats, and a word that nothing was lost if that is so.
+pub fn footnotes(capture: &Capture) -> Vec<String> {
+    let mut lines = caveats(capture);
+    if capture.losses.is_empty() {
+        lines.push("Nothing was lost.".into());
+    }
+    lines
+}

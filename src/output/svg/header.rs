@@ -1,0 +1,98 @@
+//! What stands above the graph, so that the picture explains itself without scripts.
+
+use inferno::flamegraph::color::Color;
+use quick_xml::escape::escape;
+
+use super::{WIDTH, palette};
+use crate::capture::Capture;
+use crate::output::{Sides, View, notes};
+
+const MARGIN: usize = 10;
+/// The advance of a monospace character, in percent of the font's size, rounded up.
+const CHARACTER_PERCENT: usize = 61;
+const TEXT_SIZE: usize = 12;
+const TITLE_SIZE: usize = 17;
+
+#[derive(Default)]
+pub struct Header {
+    elements: String,
+    bottom: usize,
+}
+
+impl Header {
+    pub fn new(capture: &Capture, view: &View, has_graph: bool) -> Self {
+        let mut header = Self {
+            bottom: MARGIN / 2,
+            ..Self::default()
+        };
+        header.paragraph(&notes::headline(capture), TITLE_SIZE, "font-weight:bold");
+        header.paragraph(&notes::provenance(&capture.meta), TEXT_SIZE, "fill:#555");
+        for note in notes::footnotes(capture) {
+            header.paragraph(&note, TEXT_SIZE, "fill:#555");
+        }
+        if has_graph {
+            header.legend(view.sides);
+        } else {
+            header.bottom += MARGIN;
+        }
+        header
+    }
+
+    pub fn height(&self) -> usize {
+        self.bottom + MARGIN / 2
+    }
+
+    pub fn markup(&self) -> String {
+        let (height, elements) = (self.height(), &self.elements);
+        // inferno's own Search button is nearly invisible until the pointer finds it.
+        format!(
+            "<style>#search {{ opacity:0.6 }}</style>\
+             <g id=\"header\" font-family=\"monospace\" transform=\"translate(0 -{height})\">\
+             <rect width=\"{WIDTH}\" height=\"{}\" fill=\"#fff\"/>{elements}</g>",
+            height + 1,
+        )
+    }
+
+    fn text(&mut self, x: usize, text: &str, size: usize, style: &str) {
+        let (y, text) = (self.bottom, escape(text));
+        self.elements +=
+            &format!(r#"<text x="{x}" y="{y}" style="font-size:{size}px;{style}">{text}</text>"#);
+    }
+
+    fn paragraph(&mut self, text: &str, size: usize, style: &str) {
+        let columns = (WIDTH - 2 * MARGIN) * 100 / (size * CHARACTER_PERCENT);
+        for line in textwrap::wrap(text, columns) {
+            self.bottom += size * 3 / 2;
+            self.text(MARGIN, &line, size, style);
+        }
+    }
+
+    fn legend(&mut self, sides: Sides) {
+        let (blocked, waker) = match sides {
+            Sides::Both => ("blocked task, read upward", "its waker, read downward"),
+            Sides::Blocked | Sides::Waker => ("blocked task", "waker"),
+        };
+        let keys: &[(Color, &str)] = &[
+            (palette::BLOCKED, blocked),
+            (palette::WAKER, waker),
+            (palette::NOT_A_TASK, "interrupt, timeout or preemption"),
+            (palette::STILL_BLOCKED, "never woken"),
+        ];
+        self.bottom += 2 * TEXT_SIZE;
+        let mut x = MARGIN;
+        for (Color { r, g, b }, label) in &keys[..if sides == Sides::Blocked { 1 } else { 4 }] {
+            let y = self.bottom - 11;
+            self.elements += &format!(
+                r#"<rect x="{x}" y="{y}" width="14" height="14" fill="rgb({r},{g},{b})"/>"#
+            );
+            self.text(x + 20, label, TEXT_SIZE, "");
+            x += 40 + label.len() * TEXT_SIZE * CHARACTER_PERCENT / 100;
+        }
+        self.text(
+            WIDTH - MARGIN,
+            "Width is blocked time, in µs",
+            TEXT_SIZE,
+            "text-anchor:end",
+        );
+    }
+}

@@ -1,0 +1,48 @@
+//! Colours: blues for the blocked task, greens for its waker.
+
+use ahash::AHashSet;
+use inferno::flamegraph::color::{Color, PaletteMap};
+
+use crate::capture::WakerKind;
+
+/// inferno hides this ending, so one function can have a colour on each side.
+pub const WAKER_TAG: &str = "_[w]";
+
+pub const BLOCKED: Color = Color::new(140, 180, 240);
+pub const WAKER: Color = Color::new(135, 210, 160);
+pub const NOT_A_TASK: Color = Color::new(250, 200, 100);
+pub const STILL_BLOCKED: Color = Color::new(245, 135, 125);
+const NEUTRAL: Color = Color::new(220, 220, 220);
+
+/// Neighbours differ a little, and a name has the same shade in every graph.
+fn shade(base: Color, name: &str) -> Color {
+    let hash = (name.bytes()).fold(0u32, |hash, byte| hash.wrapping_mul(31) ^ u32::from(byte));
+    let lighter = |part: u8| part + ((255 - u32::from(part)) * (hash % 45) / 100) as u8;
+    Color::new(lighter(base.r), lighter(base.g), lighter(base.b))
+}
+
+fn colour(frame: &str) -> Color {
+    use WakerKind::{Hardirq, Preempted, Softirq, StillBlocked, Timeout};
+    match frame.strip_suffix(WAKER_TAG) {
+        Some(name) if name == StillBlocked.marker() => STILL_BLOCKED,
+        Some(name)
+            if [Softirq, Hardirq, Timeout, Preempted]
+                .map(WakerKind::marker)
+                .contains(&name) =>
+        {
+            NOT_A_TASK
+        }
+        Some(name) => shade(WAKER, name),
+        None => shade(BLOCKED, frame),
+    }
+}
+
+pub fn for_stacks<'a>(stacks: impl Iterator<Item = &'a str>) -> PaletteMap {
+    let frames: AHashSet<_> = stacks.flat_map(|stack| stack.split(';')).collect();
+    let mut palette = PaletteMap::default();
+    palette.insert("", NEUTRAL); // The root, which inferno labels "all".
+    for frame in frames {
+        palette.insert(frame, colour(frame));
+    }
+    palette
+}

@@ -1,0 +1,54 @@
+//! Numbers as people read them.
+
+/// Three significant digits: `5.06 s`, `3.10 ms`, `12 µs`.
+pub fn duration(ns: u64) -> String {
+    let (value, unit) = match ns {
+        0 => return "0 s".into(),
+        1..1_000 => return format!("{ns} ns"),
+        1_000..999_500 => return format!("{:.0} µs", ns as f64 / 1e3),
+        999_500..999_500_000 => (ns as f64 / 1e6, "ms"),
+        _ => (ns as f64 / 1e9, "s"),
+    };
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$} {unit}")
+}
+
+pub fn microseconds(ns: u64) -> u64 {
+    ns.saturating_add(500) / 1000
+}
+
+pub fn percent(part: u64, whole: u64) -> String {
+    format!("{:.0}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+/// `1 wait`, `2 waits`.
+pub fn count(n: u64, noun: &str) -> String {
+    let ending = match n {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{n} {noun}{ending}")
+}
+
+pub fn utc(unix_ns: i64, format: &str) -> String {
+    let time = jiff::Timestamp::from_nanosecond(unix_ns.into()).unwrap_or_default();
+    time.strftime(format).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn durations_keep_three_digits() {
+        for (ns, text) in [
+            (12_400, "12 µs"),
+            (999_600, "1.00 ms"),
+            (412_000_000, "412 ms"),
+            (5_060_000_000, "5.06 s"),
+            (9_999_000_000, "10.0 s"),
+            (3_600_000_000_000, "3600 s"),
+        ] {
+            assert_eq!(super::duration(ns), text);
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Which parts of each pair to show.
+
+use crate::capture::{Capture, FrameId, Side, StackId, Stacks};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sides {
+    #[default]
+    Both,
+    Blocked,
+    Waker,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    pub sides: Sides,
+    pub stacks: Stacks,
+    /// Put a delimiter between user and kernel frames.
+    pub delimited: bool,
+}
+
+impl View {
+    /// One side's frames, outermost first; `None` is the delimiter.
+    pub fn frames<'a>(
+        &self,
+        capture: &'a Capture,
+        side: &Side,
+    ) -> impl DoubleEndedIterator<Item = Option<FrameId>> + use<'a> {
+        let shown = |stack: Option<StackId>, hidden_by: Stacks| match stack {
+            Some(stack) if ![self.stacks, capture.meta.stacks].contains(&hidden_by) => {
+                &capture.stacks[stack][..]
+            }
+            _ => &[],
+        };
+        let (user, kernel) = (
+            shown(side.user, Stacks::Kernel),
+            shown(side.kernel, Stacks::User),
+        );
+        let delimiter = (self.delimited && !user.is_empty() && !kernel.is_empty()).then_some(None);
+        let ids = |frames: &'a [FrameId]| frames.iter().copied().map(Some);
+        ids(user).chain(delimiter).chain(ids(kernel))
+    }
+}
