@@ -4,6 +4,7 @@
 
 mod analysis;
 mod capture;
+mod child;
 mod cli;
 mod output;
 #[cfg(feature = "record")]

@@ -15,6 +15,7 @@ pub enum LossKind {
     SymbolsUnread,
     OpenEndMissed,
     SlowWaitsTrimmed,
+    DetailTrimmed,
     /// A kind from a later release.
     #[serde(other)]
     Other,
@@ -91,6 +92,11 @@ impl LossKind {
                 "slow-waits-trimmed",
                 "slow waits and opens summed but not kept singly",
                 "raise --slow",
+            ),
+            Self::DetailTrimmed => (
+                "detail-trimmed",
+                "short waits shown without their file or thread id",
+                "trace fewer tasks, or for less time",
             ),
             Self::Other => (
                 "other",

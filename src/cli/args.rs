@@ -36,9 +36,6 @@ pub enum Command {
     /// Say what works on this host, and how to mend the rest
     #[cfg(feature = "record")]
     Check,
-    #[cfg(feature = "record")]
-    #[command(name = crate::symbolize::HELPER_COMMAND, hide = true)]
-    SymbolHelper,
 }
 
 #[derive(Clone, Debug)]

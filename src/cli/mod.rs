@@ -21,7 +21,13 @@ use args::{Cli, Command};
 
 /// Runs the program with this process's arguments.
 pub fn run() -> ExitCode {
-    match dispatch(Cli::parse()) {
+    let outcome = match crate::child::own_job().as_deref() {
+        Some(save::JOB) => save::serve().map_err(Into::into),
+        #[cfg(feature = "record")]
+        Some(crate::symbolize::JOB) => crate::symbolize::serve().map_err(Into::into),
+        _ => dispatch(Cli::parse()),
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             note(format_args!("offwake-nfs: {error:#}"));
@@ -35,8 +41,6 @@ fn dispatch(cli: Cli) -> anyhow::Result<()> {
         Some(Command::Report(args)) => report::run(&args),
         #[cfg(feature = "record")]
         Some(Command::Check) => check::run(),
-        #[cfg(feature = "record")]
-        Some(Command::SymbolHelper) => crate::symbolize::serve_lookups(),
         #[cfg(feature = "record")]
         None => trace::run(&cli.trace),
         #[cfg(not(feature = "record"))]

@@ -1,32 +1,60 @@
 //! Writes files whole or not at all, readable only by the person who asked for them.
+//!
+//! The directory may be on the stalled mount, so a child process does the writing.
 
+use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::fchown;
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::path::Path;
+use std::time::Duration;
 
-use tempfile::NamedTempFile;
+use serde::{Deserialize, Serialize};
 
-fn directory_of(path: &Path) -> &Path {
-    match path.parent() {
-        Some(parent) if !parent.as_os_str().is_empty() => parent,
-        _ => Path::new("."),
-    }
+use crate::child::{self, Child};
+
+pub const JOB: &str = "save";
+const CHECK_PATIENCE: Duration = Duration::from_secs(8);
+const WRITE_PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Action {
+    Check,
+    Replace,
+    Create,
 }
 
-/// Created with mode 0600.
-fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    let mut builder = tempfile::Builder::new();
-    builder
-        .prefix(".offwake-")
-        .make_in(directory_of(path), |path| {
-            use std::os::unix::fs::OpenOptionsExt;
-            File::options()
-                .write(true)
-                .create_new(true)
-                .mode(0o600)
-                .open(path)
-        })
+#[derive(Serialize, Deserialize)]
+struct Request {
+    action: Action,
+    path: OsString,
+    bytes: usize,
+}
+
+/// An errno.
+type Answer = Result<(), i32>;
+
+fn ask(action: Action, path: &Path, content: &[u8], patience: Duration) -> io::Result<()> {
+    let request = Request { action, path: path.into(), bytes: content.len() };
+    let answer: Answer = Child::spawn(JOB)?.ask(&request, content, patience)?;
+    answer.map_err(io::Error::from_raw_os_error)
+}
+
+/// Fails as `write` would, and leaves nothing behind.
+pub fn check_writable(path: &Path) -> io::Result<()> {
+    ask(Action::Check, path, &[], CHECK_PATIENCE)
+}
+
+pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut content = Vec::new();
+    fill(&mut content)?;
+    ask(Action::Replace, path, &content, WRITE_PATIENCE)
+}
+
+/// Fails with `AlreadyExists` rather than replace a file.
+#[cfg(feature = "record")]
+pub fn write_new(path: &Path, content: &[u8]) -> io::Result<()> {
+    ask(Action::Create, path, content, WRITE_PATIENCE)
 }
 
 fn give_to_sudo_user(file: &File) {
@@ -37,20 +65,35 @@ fn give_to_sudo_user(file: &File) {
     }
 }
 
-/// Fails as `write` would, and leaves nothing behind.
-pub fn check_writable(path: &Path) -> io::Result<()> {
+fn perform(action: Action, path: &Path, content: &[u8]) -> io::Result<()> {
     if path.is_dir() {
-        return Err(io::ErrorKind::IsADirectory.into());
+        return Err(rustix::io::Errno::ISDIR.into());
     }
-    temporary_beside(path).map(drop)
+    let directory = path.parent().filter(|parent| *parent != Path::new(""));
+    let temporary = tempfile::Builder::new().prefix(".offwake-").make_in(
+        directory.unwrap_or(Path::new(".")),
+        |path| File::options().write(true).create_new(true).mode(0o600).open(path),
+    )?;
+    let mut file = temporary.as_file();
+    if let Action::Check = action {
+        // A full disk still has room for an empty file.
+        return file.write_all(b"\n");
+    }
+    give_to_sudo_user(file);
+    file.write_all(content)?;
+    file.sync_all()?;
+    match action {
+        Action::Create => temporary.persist_noclobber(path)?,
+        _ => temporary.persist(path)?,
+    };
+    Ok(())
 }
 
-pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let file = temporary_beside(path)?;
-    give_to_sudo_user(file.as_file());
-    let mut out = BufWriter::new(file.as_file());
-    fill(&mut out)?;
-    out.into_inner()?.sync_all()?;
-    file.persist(path)?;
-    Ok(())
+pub fn serve() -> io::Result<()> {
+    child::serve(|request: Request, input| -> Answer {
+        let mut content = vec![0; request.bytes];
+        (input.read_exact(&mut content))
+            .and_then(|()| perform(request.action, Path::new(&request.path), &content))
+            .map_err(|error| error.raw_os_error().unwrap_or(rustix::io::Errno::IO.raw_os_error()))
+    })
 }

@@ -1,1 +1,120 @@
-//! Pending.
+//! The main job: traces, then reports.
+
+mod args;
+mod keep;
+mod select;
+pub mod session;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clap::error::ErrorKind;
+
+pub use args::TraceArgs;
+
+use super::args::Cli;
+use super::{deliver, note, print};
+use crate::capture::{Capture, Meta, Scope, Stacks};
+use crate::output::{Format, notes, units};
+use crate::probe::Request;
+use crate::symbolize::OpenListener;
+
+/// Under bcc's name the program takes bcc's defaults, so that scripts run unchanged.
+fn is_called_offwaketime() -> bool {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let name = Path::new(&program).file_name().unwrap_or_default();
+    name.as_encoded_bytes().starts_with(b"offwaketime")
+}
+
+fn nanoseconds(length: Duration) -> u64 {
+    length.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+fn request(args: &TraceArgs, as_bcc: bool) -> Result<Request> {
+    if let (Some(min), Some(max)) = (args.min_block_time, args.max_block_time)
+        && min > max
+    {
+        let message = "-m is longer than -M, so no wait could match; swap them";
+        Cli::command().error(ErrorKind::ArgumentConflict, message).exit();
+    }
+    let usual = Request::default();
+    Ok(Request {
+        scope: args.scope().unwrap_or(if as_bcc { Scope::All } else { Scope::Open }),
+        selection: select::selection(args)?,
+        user_stacks: args.output.view().stacks != Stacks::Kernel,
+        min_block_ns: args.min_block_time.map(nanoseconds),
+        max_block_ns: args.max_block_time.map(nanoseconds),
+        state_mask: args.state,
+        slow_ns: args.slow.map_or(usual.slow_ns, nanoseconds),
+        stack_capacity: args.stack_storage_size.unwrap_or(usual.stack_capacity),
+        pair_capacity: args.pair_storage_size.unwrap_or(usual.pair_capacity),
+        task_capacity: args.task_storage_size,
+        ..usual
+    })
+}
+
+fn bcc_header(meta: &Meta, duration: Option<Duration>) -> String {
+    let stacks = match meta.stacks {
+        Stacks::Both => "user + kernel",
+        Stacks::User => "user",
+        Stacks::Kernel => "kernel",
+    };
+    let end = match duration {
+        Some(duration) => format!(" for {} secs.", duration.as_secs_f64()),
+        None => "... Hit Ctrl-C to end.".into(),
+    };
+    format!("Tracing blocked time (us) by {stacks} off-CPU and waker stack{end}")
+}
+
+fn progress(meta: &Meta, duration: Option<Duration>) -> String {
+    let end = match duration {
+        Some(duration) => format!("for {}", units::duration(nanoseconds(duration))),
+        None => "until Ctrl-C".into(),
+    };
+    format!("Tracing waits {}, of {}, {end}", notes::scope(&meta.scope), meta.selection)
+}
+
+fn log_open(capture: &Capture) {
+    // A failure shows again when the report is printed.
+    let _ = print(|out| writeln!(out, "{:?}", capture.slow_opens));
+}
+
+pub fn run(args: &TraceArgs) -> Result<()> {
+    let as_bcc = is_called_offwaketime();
+    let (output, view) = (&args.output, args.output.view());
+    let request = request(args, as_bcc)?;
+    let usual_format = if as_bcc { Format::Stacks } else { deliver::default_format() };
+    let format = output.format().or((!args.log).then_some(usual_format));
+    let has_bcc_header = as_bcc && format == Some(Format::Stacks);
+
+    deliver::check_files(&output.files)?;
+    let saves_by_default = !(as_bcc || args.no_save || output.format().is_some()) && output.files.is_empty();
+    let directory = saves_by_default.then(keep::choose_directory).transpose()?;
+
+    let meta = Meta { stacks: view.stacks, ..session::meta(&request, select::describe(args)) };
+    let listener = args.log.then(|| Box::new(log_open) as OpenListener);
+    let capture = session::record(&request, meta.clone(), listener, |probes| {
+        let signalled = session::catch_signals()?;
+        match has_bcc_header {
+            true => print(|out| writeln!(out, "{}", bcc_header(&meta, args.duration)))?,
+            false => note(progress(&meta, args.duration)),
+        }
+        session::wait_for_end(probes, args.duration, &args.command, &signalled)
+    })?;
+
+    // Files first: standard output may be a pager that never returns.
+    let asked_for = deliver::to_files(&capture, &view, &output.files);
+    let kept = directory.map(|directory| keep::save_all(&capture, &view, &directory)).transpose();
+    let blank_line = print(|out| if has_bcc_header { writeln!(out) } else { Ok(()) });
+    let printed = match format {
+        Some(format) => deliver::to_stdout(&capture, &view, format),
+        None => Ok(notes::caveats(&capture).iter().for_each(note)),
+    };
+    for path in kept.iter().flatten().flatten() {
+        note(format_args!("Saved {}", path.display()));
+    }
+    let outcome = asked_for.and(kept).and(blank_line).and(printed);
+    outcome.inspect_err(|_| keep::rescue(&capture))
+}

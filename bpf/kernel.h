@@ -1,0 +1,330 @@
+/* The kernel's constants and the fields that we read. libbpf finds their offsets at load time. */
+#pragma once
+
+typedef unsigned char u8, __u8;
+typedef unsigned short u16, __u16, __be16;
+typedef unsigned int u32, __u32, __be32, __wsum;
+typedef unsigned long long u64, __u64;
+typedef int s32, __s32;
+typedef long long s64, __s64;
+typedef _Bool bool;
+enum { false, true };
+
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_core_read.h>
+
+enum {
+	BPF_MAP_TYPE_HASH = 1,
+	BPF_MAP_TYPE_PERCPU_ARRAY = 6,
+	BPF_MAP_TYPE_LRU_HASH = 9,
+	BPF_MAP_TYPE_ARRAY_OF_MAPS = 12,
+	BPF_MAP_TYPE_RINGBUF = 27,
+};
+#define BPF_ANY 0
+#define BPF_NOEXIST 1
+#define BPF_F_USER_STACK 0x100
+
+#define TASK_INTERRUPTIBLE 0x1
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_DEAD 0x80
+#define TASK_WAKING 0x200
+#define TASK_NOLOAD 0x400
+#define PF_WQ_WORKER 0x20
+#define PF_KTHREAD 0x200000
+#define HARDIRQ_MASK 0xf0000
+#define SOFTIRQ_OFFSET 0x100
+#define VM_EXEC 0x4
+#define S_IFMT 0170000
+#define S_IFDIR 0040000
+#define LAST_NORM 0
+#define EEXIST 17
+#define MNT_NS_INTERNAL -22L
+#define NFS_SUPER_MAGIC 0x6969
+#define OVERLAYFS_SUPER_MAGIC 0x794c7630
+#define RWSEM_FLAG_WAITERS 0x2
+#define RWSEM_READER_OWNED 0x1
+#define RWSEM_OWNER_FLAGS 0x7
+#define RPC_TASK_QUEUED (1 << 1)
+#define XPRT_CONNECTED (1 << 1)
+#define EJUKEBOX 528
+#define NFS4ERR_DELAY 10008
+#define NFS4ERR_GRACE 10013
+
+enum bpf_func_id { BPF_FUNC_task_pt_regs };
+enum cgroup_subsys_id { pids_cgrp_id };
+enum maple_type { maple_leaf_64 = 1, maple_arange_64 = 3 };
+enum nfs4_client_state {
+	NFS4CLNT_CHECK_LEASE,
+	NFS4CLNT_LEASE_EXPIRED,
+	NFS4CLNT_RECLAIM_REBOOT,
+	NFS4CLNT_RECLAIM_NOGRACE,
+	NFS4CLNT_DELEGRETURN,
+	NFS4CLNT_SESSION_RESET,
+	NFS4CLNT_LEASE_CONFIRM,
+	NFS4CLNT_SERVER_SCOPE_MISMATCH,
+	NFS4CLNT_PURGE_STATE,
+	NFS4CLNT_BIND_CONN_TO_SESSION,
+	NFS4CLNT_MOVED,
+	NFS4CLNT_LEASE_MOVED,
+	NFS4CLNT_DELEGATION_EXPIRED,
+};
+
+typedef struct {
+	int counter;
+} atomic_t;
+typedef struct {
+	s64 counter;
+} atomic_long_t;
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+#if defined(__TARGET_ARCH_x86)
+struct pt_regs {
+	unsigned long di, si, dx, ax, orig_ax, ip, cs;
+};
+struct thread_struct {
+	unsigned long sp;
+};
+struct thread_info {
+	unsigned long flags;
+};
+struct pcpu_hot { /* Linux 6.2 to 6.14 */
+	int preempt_count;
+};
+#define FIRST_ARGUMENT(registers) ((registers)->di)
+#define SECOND_ARGUMENT(registers) ((registers)->si)
+#define THIRD_ARGUMENT(registers) ((registers)->dx)
+#define RETURN_VALUE(registers) ((registers)->ax)
+#elif defined(__TARGET_ARCH_arm64)
+struct pt_regs {
+	u64 regs[31], pc, pstate, orig_x0;
+	s32 syscallno;
+};
+struct cpu_context {
+	unsigned long sp;
+};
+struct thread_struct {
+	struct cpu_context cpu_context;
+};
+struct thread_info {
+	u64 preempt_count;
+};
+#define FIRST_ARGUMENT(registers) ((registers)->regs[0])
+#define SECOND_ARGUMENT(registers) ((registers)->regs[1])
+#define THIRD_ARGUMENT(registers) ((registers)->regs[2])
+#define RETURN_VALUE(registers) ((registers)->regs[0])
+#else
+#error "only x86-64 and arm64 are supported"
+#endif
+
+struct list_head {
+	struct list_head *next, *prev;
+};
+struct qstr {
+	u64 hash_len;
+	const unsigned char *name;
+};
+struct super_block {
+	u32 s_dev;
+	unsigned long s_magic;
+};
+struct rw_semaphore {
+	atomic_long_t count, owner;
+};
+struct inode {
+	u16 i_mode;
+	unsigned long i_ino;
+	s64 i_size;
+	u32 i_generation;
+	struct rw_semaphore i_rwsem;
+};
+struct dentry {
+	struct dentry *d_parent;
+	struct qstr d_name;
+	struct inode *d_inode;
+	struct super_block *d_sb;
+};
+struct vfsmount {
+	struct dentry *mnt_root;
+	struct user_namespace *mnt_userns; /* Linux 5.12 to 6.1 */
+	struct mnt_idmap *mnt_idmap;
+};
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+	const char *mnt_devname;
+	struct mnt_namespace *mnt_ns;
+};
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
+};
+struct file {
+	struct path f_path;
+	struct inode *f_inode;
+};
+struct backing_file { /* Linux 6.7 */
+	struct path user_path;
+};
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+struct files_struct {
+	struct fdtable *fdt;
+};
+struct nameidata {
+	struct path path;
+	struct qstr last;
+	int last_type;
+};
+struct nameidata___enum {
+	enum last_type { LAST_TYPE_UNUSED } last_type;
+};
+struct open_flags {
+	int open_flag;
+};
+
+struct rb_node {
+	struct rb_node *rb_right, *rb_left;
+};
+struct rb_root {
+	struct rb_node *rb_node;
+};
+struct maple_tree {
+	void *ma_root;
+};
+struct maple_range_64 {
+	unsigned long pivot[15];
+	void *slot[16];
+};
+struct maple_arange_64 {
+	unsigned long pivot[9];
+	void *slot[10];
+};
+struct mm_struct {
+	struct maple_tree mm_mt; /* Linux 6.1 */
+	struct rb_root mm_rb; /* earlier */
+};
+struct vm_area_struct {
+	unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
+	struct mm_struct *vm_mm;
+	struct file *vm_file;
+	struct rb_node vm_rb;
+};
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+struct kernfs_node {
+	u64 id;
+};
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+};
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+};
+struct css_set {
+	struct cgroup_subsys_state *subsys[1];
+	struct cgroup *dfl_cgrp;
+};
+struct signal_struct {
+	atomic_t live;
+};
+struct kthread {
+	void *data;
+	char *full_name; /* Linux 5.17 */
+};
+struct worker {
+	struct pool_workqueue *current_pwq;
+	char desc[24];
+};
+struct task_struct {
+	struct thread_info thread_info;
+	unsigned int __state;
+	void *stack;
+	unsigned int flags;
+	int on_cpu, exit_state, pid, tgid;
+	char comm[16];
+	struct mm_struct *mm;
+	struct task_struct *real_parent, *group_leader;
+	struct pid *thread_pid;
+	void *worker_private;
+	int *set_child_tid;
+	unsigned long nvcsw, nivcsw;
+	u64 self_exec_id;
+	struct nameidata *nameidata;
+	struct files_struct *files;
+	struct signal_struct *signal;
+	struct css_set *cgroups;
+	struct thread_struct thread;
+};
+struct task_struct___before_5_14 {
+	long state;
+};
+struct bpf_iter__task {
+	struct task_struct *task;
+};
+struct module {
+	char name[56];
+};
+
+struct wait_bit_key {
+	void *flags;
+};
+struct wait_queue_entry {
+	void *private;
+	struct list_head entry;
+};
+struct wait_bit_queue_entry {
+	struct wait_bit_key key;
+	struct wait_queue_entry wq_entry;
+};
+
+/* These are in modules, so they resolve only where modules have BTF and are loaded. */
+struct rpc_wait_queue {
+	const char *name;
+};
+struct rpc_procinfo {
+	const char *p_name;
+};
+struct rpc_message {
+	const struct rpc_procinfo *rpc_proc;
+};
+struct rpc_xprt {
+	unsigned long state;
+	const char *servername;
+};
+struct rpc_clnt {
+	struct rpc_xprt *cl_xprt;
+};
+struct rpc_rqst {
+	u32 rq_xid;
+	unsigned long rq_reply_bytes_recvd;
+	s64 rq_rtt;
+	int rq_ntrans;
+};
+struct rpc_task {
+	int tk_status;
+	unsigned long tk_runstate;
+	struct rpc_wait_queue *tk_waitqueue;
+	struct rpc_message tk_msg;
+	struct rpc_clnt *tk_client;
+	struct rpc_xprt *tk_xprt;
+	struct rpc_rqst *tk_rqstp;
+	s64 tk_start;
+};
+struct nfs_client {
+	unsigned long cl_state;
+};
+
+#pragma clang attribute pop

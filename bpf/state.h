@@ -1,0 +1,170 @@
+/*
+ * What every family shares: settings, the window, working memory, losses and the ring.
+ *
+ * Functions without `static` are verified once and alone, which keeps loading fast. Before
+ * Linux 5.12 they can take only numbers, so they pass kernel addresses as u64 and find their
+ * working memory by its slot.
+ */
+#pragma once
+
+#include "shared.h"
+
+const volatile struct config config;
+
+volatile u32 window_state;
+/* Stays at its maximum until every sleeper is known, so that earlier time counts for nothing. */
+volatile u64 window_start_ns = -1ULL;
+volatile u64 window_end_ns;
+
+struct loss_total losses[LOSS_IDS];
+
+/* A program that can be preempted must not share memory with one that may run meanwhile. */
+enum slot { SLOT_SCHED, SLOT_CENSUS, SLOT_OPEN, SLOT_MANAGER, SLOTS };
+
+#define STACK_SCAN_WORDS 96
+
+struct scratch {
+	u64 number;
+	u64 frames[MAX_FRAMES + 1];
+	u32 class; /* of the latest kernel stack */
+	u32 path_length;
+	u64 mount; /* where a path, or the walk along one, has got to */
+	u64 dentry;
+	u64 pending_name; /* a last component that has no dentry yet */
+	u64 pending_hash_len;
+	struct wait wait;
+	struct user_stack_event user_stack;
+	union {
+		struct kernel_stack_event kernel_stack;
+		struct text_event text;
+		struct path_event path;
+		u64 words[STACK_SCAN_WORDS];
+	};
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, SLOTS);
+	__type(key, u32);
+	__type(value, struct scratch);
+} scratches SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 2 << 20);
+} events SEC(".maps");
+
+/* Texts and paths that user space has been told. One that is evicted is told again. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 4096);
+	__type(key, u64);
+	__type(value, u8);
+} announced SEC(".maps");
+
+static __always_inline struct scratch *scratch_in(u32 slot)
+{
+	return bpf_map_lookup_elem(&scratches, &slot);
+}
+
+/* Makes the verifier forget that this is a pointer. */
+static __always_inline u64 as_number(struct scratch *scratch, const void *pointer)
+{
+	*(volatile u64 *)&scratch->number = (u64)pointer;
+	return *(volatile u64 *)&scratch->number;
+}
+
+static __always_inline u64 read_word(u64 address)
+{
+	u64 word = 0;
+
+	bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
+	return word;
+}
+
+/* Keeps the compiler from moving or dropping a bound that the verifier needs to see. */
+static __always_inline u64 at_most(u64 value, const u64 limit)
+{
+	asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(value) : "i"(limit));
+	return value;
+}
+
+static __always_inline u64 mix(u64 hash, u64 word)
+{
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ (hash >> 32);
+}
+
+static __always_inline u64 ns_in_window(u64 from_ns, u64 to_ns)
+{
+	u64 start_ns = window_start_ns;
+
+	if (from_ns < start_ns)
+		from_ns = start_ns;
+	return to_ns > from_ns ? to_ns - from_ns : 0;
+}
+
+static __always_inline void count_loss(enum loss_id id, u64 blocked_ns)
+{
+	__sync_fetch_and_add(&losses[id].count, 1);
+	__sync_fetch_and_add(&losses[id].blocked_ns, blocked_ns);
+}
+
+static __always_inline bool emit(void *event, u64 size)
+{
+	if (!bpf_ringbuf_output(&events, event, size, 0))
+		return true;
+	count_loss(LOSS_EVENTS_DROPPED, 0);
+	return false;
+}
+
+/* Room for an event that the caller fills and submits. */
+static __always_inline void *reserve(enum event_kind kind, const u64 size)
+{
+	u64 *event = bpf_ringbuf_reserve(&events, size, 0);
+
+	if (event)
+		*event = kind;
+	else
+		count_loss(LOSS_EVENTS_DROPPED, 0);
+	return event;
+}
+
+static __always_inline bool is_announced(u64 id)
+{
+	return bpf_map_lookup_elem(&announced, &id);
+}
+
+/* Returns the id, or 0 if user space could not be told what it stands for. */
+static __always_inline u64 announce(u64 id, void *event, u64 size)
+{
+	u8 yes = 1;
+
+	if (!emit(event, size))
+		return 0;
+	bpf_map_update_elem(&announced, &id, &yes, BPF_ANY);
+	return id;
+}
+
+/* An id for a kernel string, with a worker's workqueue if there is one. */
+__noinline long text_id(u32 slot, u64 text, u64 workqueue)
+{
+	struct scratch *scratch = scratch_in(slot);
+	u64 id = EVENT_TEXT + 1;
+
+	if (!scratch || !text)
+		return 0;
+	struct text_event *event = &scratch->text;
+
+	__builtin_memset(event, 0, sizeof(*event));
+	if (bpf_probe_read_kernel_str(event->text, sizeof(event->text), (void *)text) < 0)
+		return 0;
+	if (workqueue)
+		bpf_probe_read_kernel_str(event->workqueue, sizeof(event->workqueue), (void *)workqueue);
+#pragma unroll
+	for (int i = 0; i < (sizeof(event->text) + sizeof(event->workqueue)) / 8; i++)
+		id = mix(id, ((u64 *)event->text)[i]);
+	event->kind = EVENT_TEXT;
+	event->id = id;
+	return is_announced(id) ? id : announce(id, event, sizeof(*event));
+}

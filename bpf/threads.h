@@ -1,0 +1,66 @@
+/* The record of each followed thread, and the gate that spares all others a lookup. */
+#pragma once
+
+#include "state.h"
+
+/* A hash map rather than task storage, which needs Linux 5.13 and fails when contended. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, u32);
+	__type(value, struct thread);
+} threads SEC(".maps");
+
+/* Counts the threads of interest by the low bits of their id. A collision costs one lookup. */
+#define GATE_SLOTS 65536
+u32 gate[GATE_SLOTS] SEC(".data.gate");
+
+static const struct thread new_thread;
+
+static __always_inline u32 gate_of(u32 tid)
+{
+	return gate[tid % GATE_SLOTS];
+}
+
+static __always_inline struct thread *find_thread(u32 tid)
+{
+	return bpf_map_lookup_elem(&threads, &tid);
+}
+
+static __always_inline struct thread *find_or_add_thread(u32 tid)
+{
+	struct thread *thread = find_thread(tid);
+
+	if (thread)
+		return thread;
+	bpf_map_update_elem(&threads, &tid, &new_thread, BPF_NOEXIST);
+	thread = find_thread(tid);
+	if (!thread)
+		count_loss(LOSS_TASK_TABLE_FULL, 0);
+	return thread;
+}
+
+/* Two CPUs may both count one thread, which only leaves its slot open. */
+static __always_inline void open_gate(struct thread *thread, u32 tid)
+{
+	if (thread->gated || config.scope == SCOPE_ALL)
+		return;
+	__sync_fetch_and_add(&gate[tid % GATE_SLOTS], 1);
+	thread->gated = true;
+}
+
+/* Only on the thread's own CPU, so that it is never uncounted twice. */
+static __always_inline void close_gate(struct thread *thread, u32 tid)
+{
+	if (!thread->gated)
+		return;
+	thread->gated = false;
+	__sync_fetch_and_add(&gate[tid % GATE_SLOTS], -1);
+}
+
+static __always_inline void close_gate_if_idle(struct thread *thread, u32 tid)
+{
+	if (thread->phase == PHASE_RUNNING && !thread->marked && !thread->is_manager &&
+	    !(thread->open.flags & OPEN_ACTIVE))
+		close_gate(thread, tid);
+}

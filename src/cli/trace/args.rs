@@ -1,0 +1,169 @@
+//! The flags of a trace, which include all of offwaketime's.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, ValueEnum, value_parser};
+
+use crate::capture::Scope;
+use crate::cli::args::OutputArgs;
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum ScopeName {
+    /// Inside nfs4_atomic_open
+    Open,
+    /// Any NFS wait
+    Nfs,
+    /// Every wait, and preemption
+    All,
+}
+
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("who").args(["pids", "tids", "user_threads_only", "kernel_threads_only"]))]
+pub struct TraceArgs {
+    /// How long to trace, such as 10 or 1500ms [default: until a signal, or the tasks exit]
+    #[arg(value_name = "SECONDS", value_parser = |text: &str| length(text, "s"))]
+    pub duration: Option<Duration>,
+    /// Start COMMAND, and trace it and its children
+    #[arg(id = "launch", value_name = "COMMAND", last = true, conflicts_with_all = ["pids", "tids", "kernel_threads_only"])]
+    pub command: Vec<OsString>,
+
+    /// These processes
+    #[arg(short, long = "pid", value_name = "PID,…", help_heading = "Tasks")]
+    #[arg(value_delimiter = ',', value_parser = value_parser!(u32).range(1..=i32::MAX.into()))]
+    pub pids: Vec<u32>,
+    /// With -p, also their descendants, present and future
+    #[arg(long, requires = "pids", conflicts_with_all = ["tids", "user_threads_only", "kernel_threads_only"], help_heading = "Tasks")]
+    pub children: bool,
+    /// These threads
+    #[arg(short, long = "tid", value_name = "TID,…", help_heading = "Tasks")]
+    #[arg(value_delimiter = ',', value_parser = value_parser!(u32).range(1..=i32::MAX.into()))]
+    pub tids: Vec<u32>,
+    /// Tasks with one of these names; a final * matches any ending
+    #[arg(long = "comm", value_name = "NAME,…", value_delimiter = ',', help_heading = "Tasks")]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub comms: Vec<String>,
+    /// Tasks in or below this cgroup
+    #[arg(long, value_name = "PATH", help_heading = "Tasks")]
+    pub cgroup: Option<PathBuf>,
+    /// Tasks in the container whose id starts so
+    #[arg(long, value_name = "ID", conflicts_with = "cgroup", help_heading = "Tasks")]
+    pub container: Option<String>,
+    /// No kernel threads
+    #[arg(short, long, help_heading = "Tasks")]
+    pub user_threads_only: bool,
+    /// Only kernel threads
+    #[arg(short, long, help_heading = "Tasks")]
+    pub kernel_threads_only: bool,
+
+    /// Which waits to record [default: open]
+    #[arg(long, help_heading = "Waits")]
+    scope: Option<ScopeName>,
+    /// Record the waits inside this kernel function
+    #[arg(long, value_name = "FUNCTION", conflicts_with = "scope", help_heading = "Waits")]
+    inside: Option<String>,
+    /// Leave out shorter waits; a bare number is microseconds
+    #[arg(short, long, value_name = "TIME", help_heading = "Waits")]
+    #[arg(value_parser = |text: &str| length(text, "us"))]
+    pub min_block_time: Option<Duration>,
+    /// Leave out longer waits
+    #[arg(short = 'M', long, value_name = "TIME", help_heading = "Waits")]
+    #[arg(value_parser = |text: &str| length(text, "us"))]
+    pub max_block_time: Option<Duration>,
+    /// Only these task states: a bit mask, or interruptible, uninterruptible, killable, idle
+    /// or runnable
+    #[arg(long, value_name = "STATE,…", value_parser = state_mask, help_heading = "Waits")]
+    pub state: Option<u32>,
+    /// Keep waits and opens of this length singly, with their timelines [default: 100ms]
+    #[arg(long, value_name = "TIME", help_heading = "Waits")]
+    #[arg(value_parser = |text: &str| length(text, "us"))]
+    pub slow: Option<Duration>,
+
+    /// Distinct stacks in the whole trace [default: 16384]
+    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
+    pub stack_storage_size: Option<u32>,
+    /// Distinct pairs of blocked task and waker in one second [default: 8192]
+    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
+    pub pair_storage_size: Option<u32>,
+    /// Threads followed at once [default: twice the host's, at least 4096]
+    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
+    pub task_storage_size: Option<u32>,
+
+    #[command(flatten)]
+    pub output: OutputArgs,
+    /// Stream slow opens to standard output as JSON lines
+    #[arg(long, help_heading = "Output")]
+    pub log: bool,
+    /// Do not save the SVG, folded stacks and capture under a timestamped name
+    #[arg(long, help_heading = "Output")]
+    pub no_save: bool,
+}
+
+impl TraceArgs {
+    pub fn scope(&self) -> Option<Scope> {
+        let named = self.scope.map(|name| match name {
+            ScopeName::Open => Scope::Open,
+            ScopeName::Nfs => Scope::Nfs,
+            ScopeName::All => Scope::All,
+        });
+        named.or(self.inside.clone().map(Scope::Inside))
+    }
+}
+
+fn capacity() -> clap::builder::RangedI64ValueParser<u32> {
+    value_parser!(u32).range(1..=1 << 24)
+}
+
+/// A bare number takes `unit`, which is bcc's for that flag.
+fn length(text: &str, unit: &str) -> Result<Duration, String> {
+    let is_bare = text.chars().all(|c| c.is_ascii_digit() || c == '.');
+    match humantime::parse_duration(&format!("{text}{}", if is_bare { unit } else { "" })) {
+        Ok(length) if !length.is_zero() => Ok(length),
+        _ => Err("give a time above zero, such as 10, 250ms or 2min".into()),
+    }
+}
+
+fn state_mask(text: &str) -> Result<u32, String> {
+    let bits = |word: &str| match word.to_lowercase().trim_start_matches("task_") {
+        "r" | "running" | "runnable" => Some(0),
+        "s" | "interruptible" => Some(0x1),
+        "d" | "uninterruptible" => Some(0x2),
+        "killable" => Some(0x100),
+        "i" | "idle" => Some(0x400),
+        word => match word.strip_prefix("0x") {
+            Some(digits) => u32::from_str_radix(digits, 16).ok(),
+            None => word.parse().ok(),
+        },
+    };
+    match text.split(',').map(bits).collect::<Option<Vec<_>>>() {
+        Some(masks) if masks.len() > 1 && masks.contains(&0) => {
+            Err("runnable can't be combined with other states; drop --state to get all".into())
+        }
+        Some(masks) => Ok(masks.into_iter().fold(0, |all, mask| all | mask)),
+        None => Err("give a number, or interruptible, uninterruptible, killable, idle or runnable".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bare_numbers_mean_what_they_do_in_bcc() {
+        assert_eq!(length("1000", "us"), Ok(Duration::from_millis(1)));
+        assert_eq!(length("100ms", "us"), Ok(Duration::from_millis(100)));
+        assert_eq!(length("1.5", "s"), Ok(Duration::from_millis(1500)));
+        assert_eq!(length("18446744073709551615", "us"), Ok(Duration::from_micros(u64::MAX)));
+        for bad in ["0", "", "-1", "ten", "1x"] {
+            assert!(length(bad, "s").is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn states_are_masks_or_names() {
+        let masks = ["2", "0x102", "D", "interruptible,idle", "TASK_RUNNING"].map(state_mask);
+        assert_eq!(masks, [Ok(2), Ok(0x102), Ok(2), Ok(0x401), Ok(0)]);
+        assert!(state_mask("runnable,D").is_err() && state_mask("asleep").is_err());
+    }
+}

@@ -1,0 +1,125 @@
+//! Attaches the programs. Nothing is pinned, so all of it goes with the process.
+
+use std::os::fd::{AsFd, AsRawFd};
+
+use ahash::AHashSet;
+use anyhow::{Context, Result};
+use libbpf_rs::{Link, ProgramMut};
+
+use super::plan::Plan;
+use super::sys::OffwakeSkel;
+use crate::capture::Scope;
+use crate::recording::{KernelSymbols, OPEN_FUNCTION};
+
+/// NFS functions that may sleep interruptibly: in a back-off, or for a file lock.
+const MARKED_FUNCTIONS: [&str; 4] = [OPEN_FUNCTION, "nfs4_handle_exception", "nfs_lock", "nfs_flock"];
+pub const HINTED_FUNCTIONS: [&str; 4] =
+    ["nfs_file_flush", "nfs4_file_flush", "nfs_file_release", "nfs_getattr"];
+
+#[derive(Default)]
+pub struct Attachments {
+    links: Vec<Link>,
+    /// Functions and tracepoints, so that a module's arrival attaches only what is new.
+    places: AHashSet<String>,
+    /// Whether a mark is missing, so that every interruptible sleep must be unwound.
+    pub lacks_marks: bool,
+    pub times_opens: bool,
+    pub has_fentry: bool,
+}
+
+impl Attachments {
+    pub fn scheduler(skel: &OffwakeSkel, plan: &Plan) -> Result<Self> {
+        let programs = &skel.progs;
+        let mut attachments = Self { lacks_marks: !plan.kprobes, ..Self::default() };
+        for program in [
+            &programs.on_switch,
+            &programs.on_waking,
+            &programs.on_waking_by_frames,
+            &programs.on_wakeup,
+            &programs.on_fork,
+        ] {
+            if program.autoload() {
+                let link = program.attach().context("cannot attach to the scheduler's tracepoints")?;
+                attachments.links.push(link);
+            }
+        }
+        // A kernel without modules has no such tracepoint, and no need of it.
+        attachments.links.extend(programs.on_module_load.attach());
+        Ok(attachments)
+    }
+
+    pub fn opens(&mut self, skel: &OffwakeSkel, open_call: &str) {
+        let programs = &skel.progs;
+        // The exit goes first, so that no entry is seen whose exit would not be.
+        let by_trampoline = || {
+            programs.on_open_exit.autoload().then_some(())?;
+            Some([programs.on_open_exit.attach().ok()?, programs.on_open_entry.attach().ok()?])
+        };
+        let by_kprobe = || {
+            let exit = programs.on_open_kretprobe.attach_kprobe(true, open_call).ok()?;
+            Some([exit, programs.on_open_kprobe.attach_kprobe(false, open_call).ok()?])
+        };
+        let links = by_trampoline();
+        self.has_fentry = links.is_some();
+        let links = links.or_else(by_kprobe);
+        self.times_opens = links.is_some();
+        self.links.extend(links.into_iter().flatten());
+    }
+
+    fn once(&mut self, place: &str, attach: impl FnOnce() -> libbpf_rs::Result<Link>) -> bool {
+        if !self.places.contains(place) {
+            let Ok(link) = attach() else { return false };
+            self.links.push(link);
+            self.places.insert(place.into());
+        }
+        true
+    }
+
+    fn kprobe(&mut self, program: &ProgramMut, function: &str) -> bool {
+        program.autoload() && self.once(function, || program.attach_kprobe(false, function))
+    }
+
+    /// Attaches to what is loaded of the NFS client, or to the function of `--inside`.
+    pub fn modules(&mut self, skel: &OffwakeSkel, symbols: &KernelSymbols, scope: &Scope) {
+        let programs = &skel.progs;
+        let marked = match scope {
+            Scope::Open | Scope::Nfs => &MARKED_FUNCTIONS[..],
+            Scope::Inside(function) => &[function.as_str()],
+            Scope::All => &[],
+        };
+        let parts = marked.iter().flat_map(|function| symbols.named(function));
+        for symbol in parts.filter(|symbol| !symbol.name.contains(".cold")) {
+            self.lacks_marks |= !self.kprobe(&programs.on_mark, symbol.name);
+        }
+        if !symbols.has_nfs_client() {
+            return;
+        }
+        let hints = [&programs.on_flush, &programs.on_flush, &programs.on_release, &programs.on_getattr];
+        for (program, function) in hints.into_iter().zip(HINTED_FUNCTIONS) {
+            self.kprobe(program, function);
+        }
+        for (program, tracepoint) in [
+            (&programs.on_rpc_end, "rpc_task_end"),
+            (&programs.on_rpc_wakeup, "rpc_task_wakeup"),
+            (&programs.on_rpc_sleep, "rpc_task_sleep"),
+            (&programs.on_state_manager, "nfs4_state_mgr"),
+        ] {
+            if program.autoload() {
+                self.once(tracepoint, || program.attach_raw_tracepoint(tracepoint));
+            }
+        }
+    }
+}
+
+/// How often the kernel skipped a program because it was already running on that CPU.
+pub fn recursion_misses(skel: &OffwakeSkel) -> u64 {
+    use libbpf_rs::skel::Skel;
+    let loaded = skel.object().progs().filter(|program| program.autoload());
+    let misses = loaded.filter_map(|program| {
+        let fd = program.as_fd().as_raw_fd();
+        let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
+        let count = info.lines().find_map(|line| line.strip_prefix("recursion_misses:"))?;
+        count.trim().parse::<u64>().ok()
+    });
+    misses.sum()
+}

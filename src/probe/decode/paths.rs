@@ -1,0 +1,45 @@
+//! Paths of NFS files and of mapped binaries.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use crate::probe::sys::types::path_event;
+use crate::recording::{Binary, File, text};
+
+/// NFS, FUSE, CIFS, SMB2, Ceph and AFS: filesystems whose reads may never return.
+const REMOTE_MAGICS: [u32; 6] = [0x6969, 0x65735546, 0xff534d42, 0xfe534d42, 0x00c36400, 0x6b414653];
+
+/// Joins the event's names, without the innermost `skip`.
+fn join(event: &path_event, skip: usize) -> Vec<u8> {
+    let names = event.names.split(|&byte| byte == 0).take_while(|name| !name.is_empty());
+    let names: Vec<_> = names.skip(skip).filter(|name| *name != b"/").collect();
+    let mut path = if event.complete == 0 { "…".into() } else { Vec::new() };
+    for name in names.iter().rev() {
+        path.push(b'/');
+        path.extend(*name);
+    }
+    if path.is_empty() { b"/".into() } else { path }
+}
+
+pub fn file(event: &path_event) -> File {
+    File {
+        path: text(&join(event, 0)),
+        mount_point: text(&join(event, event.names_in_mount as usize)),
+        source: text(&event.source),
+        device: event.device,
+        pid: event.pid,
+    }
+}
+
+pub fn binary(event: &path_event) -> Binary {
+    Binary {
+        path: OsString::from_vec(join(event, 0)),
+        pid: event.pid,
+        parent_pid: event.parent_pid,
+        mapping: (event.mapping_start, event.mapping_end),
+        inode: (event.inode != 0).then_some(event.inode),
+        size: event.size,
+        device: event.device,
+        is_remote: REMOTE_MAGICS.contains(&event.fs_magic),
+    }
+}

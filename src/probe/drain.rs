@@ -1,0 +1,303 @@
+//! The attached probes: opens the window, passes on what they see, and closes it.
+
+use std::cell::Cell;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd};
+use std::process::{Child, Command};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use bytemuck::Pod;
+use crossbeam_channel::Sender;
+use libbpf_rs::{Link, MapCore, MapFlags, RingBuffer, RingBufferBuilder};
+
+use super::attach::{self, Attachments};
+use super::decode::{self, Window};
+use super::host::{KernelClock, read_kernel_symbols};
+use super::plan::Plan;
+use super::sys::types::{self, census, window_state};
+use super::sys::{OffwakeSkel, from_bytes, load, store};
+use super::{Chosen, HostFacts, Request, ranges};
+use crate::capture::{Loss, LossKind, OpenLatency};
+use crate::recording::{Ending, KernelSymbols, Record};
+
+const TASK_INTERRUPTIBLE: u32 = 0x1;
+const UNINTERRUPTIBLE_OR_DEAD: u32 = 0x2 | 0x80;
+const DRAIN_INTERVAL_NS: u64 = 1_000_000_000;
+const HOLDER_CENSUS_INTERVAL_NS: u64 = 100_000_000;
+
+pub struct Probes<'obj> {
+    attachments: Attachments,
+    census: Link,
+    ring: RingBuffer<'static>,
+    skel: OffwakeSkel<'obj>,
+    globals: &'obj mut types::bss,
+    window_start: &'obj mut u64,
+    request: Request,
+    plan: Plan,
+    symbols: Arc<KernelSymbols>,
+    clock: KernelClock,
+    window: Rc<Cell<Window>>,
+    records: Sender<Record>,
+    notes: Vec<String>,
+    odd_pairs_are_active: bool,
+    drained_at_ns: u64,
+    modules_known: u32,
+    locks_known: u32,
+    holders_sought_at_ns: u64,
+}
+
+/// Every entry of a table that no program is changing.
+fn entries<K: Pod, V: Pod>(map: &impl MapCore, remove: bool) -> Result<Vec<(K, V)>> {
+    const BATCH: u32 = 256;
+    let batches = match remove {
+        true => map.lookup_and_delete_batch(BATCH, MapFlags::ANY, MapFlags::ANY)?,
+        false => map.lookup_batch(BATCH, MapFlags::ANY, MapFlags::ANY)?,
+    };
+    Ok(batches.map(|(key, value)| (from_bytes(&key), from_bytes(&value))).collect())
+}
+
+impl<'obj> Probes<'obj> {
+    pub(super) fn attach(
+        mut skel: OffwakeSkel<'obj>,
+        host: HostFacts,
+        request: &Request,
+        plan: Plan,
+        records: Sender<Record>,
+        notes: Vec<String>,
+    ) -> Result<Self> {
+        const UNMAPPED: &str = "this kernel can't map BPF globals; Linux 5.10 or later is needed";
+        let globals = skel.maps.bss_data.take().context(UNMAPPED)?;
+        let data = skel.maps.data_data.take().context(UNMAPPED)?;
+        let window = Rc::new(Cell::new(Window::UNOPENED));
+        let mut ring = RingBufferBuilder::new();
+        ring.add(&skel.maps.events, {
+            let (records, window) = (records.clone(), window.clone());
+            move |bytes| {
+                decode::event(bytes, window.get()).map(|record| records.send(record));
+                0
+            }
+        })?;
+        let mut probes = Self {
+            attachments: Attachments::scheduler(&skel, &plan)?,
+            census: skel.progs.take_census.attach().context("cannot attach the task iterator")?,
+            ring: ring.build()?,
+            skel,
+            globals,
+            window_start: &mut data.window_start_ns,
+            request: request.clone(),
+            plan,
+            symbols: host.symbols,
+            clock: KernelClock::new(),
+            window,
+            records,
+            notes,
+            odd_pairs_are_active: false,
+            drained_at_ns: 0,
+            modules_known: 0,
+            locks_known: 0,
+            holders_sought_at_ns: 0,
+        };
+        probes.adopt_symbols();
+        probes.find_chosen()?;
+        if let Some(open_call) = probes.plan.open_call {
+            probes.attachments.opens(&probes.skel, open_call);
+        }
+        Ok(probes)
+    }
+
+    pub fn has_fentry(&self) -> bool {
+        self.attachments.has_fentry
+    }
+
+    /// The receiver outlives the probes, unless it has panicked; that surfaces when it is joined.
+    fn send(&self, record: Record) {
+        let _ = self.records.send(record);
+    }
+
+    fn adopt_symbols(&mut self) {
+        let mut ranges = ranges::classes(&self.symbols, &self.request.scope).into_iter();
+        for slot in &mut self.globals.ranges {
+            store(slot, ranges.next().unwrap_or_default());
+        }
+        let generation = self.globals.ranges_generation + 1;
+        store(&mut self.globals.ranges_generation, generation);
+        self.attachments.modules(&self.skel, &self.symbols, &self.request.scope);
+        let unmarked = if self.attachments.lacks_marks { TASK_INTERRUPTIBLE } else { 0 };
+        store(&mut self.globals.suspect_states, UNINTERRUPTIBLE_OR_DEAD | unmarked);
+        self.send(Record::KernelSymbols(self.symbols.clone()));
+    }
+
+    fn follow_modules(&mut self) -> Result<()> {
+        let (loaded, nfs_loaded) =
+            (load(&self.globals.modules_loaded), load(&self.globals.nfs_modules_loaded));
+        if loaded != self.modules_known {
+            self.modules_known = loaded;
+            self.symbols = read_kernel_symbols().context("cannot read /proc/kallsyms")?.into();
+            self.adopt_symbols();
+            store(&mut self.globals.nfs_modules_known, nfs_loaded);
+            if load(&self.globals.nfs_modules_loaded) != nfs_loaded {
+                store(&mut self.globals.suspect_states, u32::MAX);
+            }
+        }
+        Ok(())
+    }
+
+    fn take_census(&mut self, pass: census) -> Result<()> {
+        store(&mut self.globals.census, pass.0);
+        let mut tasks = libbpf_rs::Iter::new(&self.census)?;
+        loop {
+            match tasks.read_to_end(&mut Vec::new()) {
+                // The kernel pauses after a million tasks.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return outcome.map(drop).context("cannot list the tasks"),
+            }
+        }
+    }
+
+    fn find_chosen(&mut self) -> Result<()> {
+        let chosen = self.request.selection.chosen.clone();
+        for id in chosen.ids() {
+            self.skel.maps.requested.update(&id.to_ne_bytes(), &[0], MapFlags::ANY)?;
+        }
+        self.take_census(census::CENSUS_CHOOSE)?;
+        let requests = entries::<u32, u8>(&self.skel.maps.requested, false)?;
+        match (requests.into_iter().filter(|request| request.1 == 0).min(), chosen) {
+            (None, _) => Ok(()),
+            (Some((id, _)), Chosen::Threads(_)) => {
+                bail!("no live thread has the id {id}; list threads with `ps -eT`")
+            }
+            (Some((id, _)), _) => {
+                bail!("no live process has the PID {id}; if it is a thread's id, use -t {id}")
+            }
+        }
+    }
+
+    /// Finds who is asleep already, and only then starts the clock.
+    pub fn open_window(&mut self) -> Result<()> {
+        store(&mut self.globals.window_state, window_state::WINDOW_OPEN.0);
+        self.take_census(census::CENSUS_SLEEPERS)?;
+        self.seek_holders()?;
+        let start_ns = self.clock.now_ns();
+        store(self.window_start, start_ns);
+        self.window.set(Window { start_ns, ..Window::UNOPENED });
+        self.drained_at_ns = start_ns;
+        let unix_ns = jiff::Timestamp::now().as_nanosecond() as i64;
+        self.send(Record::Start { monotonic_ns: start_ns, unix_ns });
+        Ok(())
+    }
+
+    /// Starts the command of `Chosen::Command`, on a thread since its binary may be on a dead mount.
+    pub fn launch(&mut self, mut command: Command) -> Result<JoinHandle<io::Result<Child>>> {
+        // No buffer: each side waits for the other.
+        let (tid_sender, tids) = crossbeam_channel::bounded(0);
+        let launcher = thread::Builder::new().spawn(move || {
+            let tid = rustix::thread::gettid().as_raw_nonzero().get() as u32;
+            let _ = tid_sender.send(tid).and_then(|()| tid_sender.send(tid));
+            command.spawn()
+        })?;
+        store(&mut self.globals.launcher_tid, tids.recv()?);
+        tids.recv()?;
+        Ok(launcher)
+    }
+
+    pub fn chosen_have_exited(&self) -> bool {
+        self.request.selection.chosen != Chosen::Everyone && self.skel.maps.chosen.keys().next().is_none()
+    }
+
+    fn seek_holders(&mut self) -> Result<()> {
+        let (noted, now_ns) = (load(&self.globals.locks_noted), self.clock.now_ns());
+        if noted != self.locks_known && now_ns - self.holders_sought_at_ns >= HOLDER_CENSUS_INTERVAL_NS {
+            (self.locks_known, self.holders_sought_at_ns) = (noted, now_ns);
+            self.take_census(census::CENSUS_HOLDERS)?;
+        }
+        Ok(())
+    }
+
+    /// Swaps the pair tables and empties the one that was in use.
+    fn take_sums(&mut self) -> Result<Vec<(crate::recording::Pair, crate::capture::Totals)>> {
+        let maps = &self.skel.maps;
+        let (full, empty) = match self.odd_pairs_are_active {
+            true => (&maps.odd_pairs, &maps.even_pairs),
+            false => (&maps.even_pairs, &maps.odd_pairs),
+        };
+        let fd = empty.as_fd().as_raw_fd().to_ne_bytes();
+        maps.active_pairs.update(&0u32.to_ne_bytes(), &fd, MapFlags::ANY)?;
+        self.odd_pairs_are_active ^= true;
+        // The ring has the stacks and names that the sums refer to.
+        self.ring.consume()?;
+        let sums = entries(full, true).context("cannot read the sums")?;
+        Ok(sums.iter().map(|(key, total)| (decode::pair(key), decode::totals(total))).collect())
+    }
+
+    /// Waits up to `patience` for events, then does whatever is due.
+    pub fn poll(&mut self, patience: Duration) -> Result<()> {
+        match self.ring.poll(patience) {
+            Err(error) if error.kind() != libbpf_rs::ErrorKind::Interrupted => bail!(error),
+            _ => {}
+        }
+        self.follow_modules()?;
+        self.seek_holders()?;
+        let now_ns = self.clock.now_ns();
+        if now_ns - self.drained_at_ns >= DRAIN_INTERVAL_NS {
+            self.drained_at_ns = now_ns;
+            let sums = self.take_sums()?;
+            self.send(Record::Sums { end_ns: now_ns, sums });
+        }
+        Ok(())
+    }
+
+    /// Stops the clock, and reports what has not ended.
+    pub fn close_window(&mut self) -> Result<()> {
+        store(&mut self.globals.window_state, window_state::WINDOW_CLOSED.0);
+        let end_ns = self.clock.now_ns();
+        store(&mut self.globals.window_end_ns, end_ns);
+        let window = Window { end_ns, ..self.window.get() };
+        let mut sums = self.take_sums()?;
+        self.take_census(census::CENSUS_HOLDERS)?;
+        self.ring.consume()?;
+        for (_, thread) in entries::<u32, types::thread>(&self.skel.maps.threads, false)? {
+            if let Some(wait) = decode::unfinished_wait(&thread, window, &self.request) {
+                sums.push((wait.pair, wait.totals()));
+                self.send(Record::Wait(wait.into()));
+            }
+            if let Some(open) = decode::unfinished_open(&thread, window, &self.request) {
+                self.send(Record::Open(open));
+            }
+        }
+        self.send(Record::Sums { end_ns, sums });
+        self.follow_modules()?;
+        self.send(Record::End(self.ending(end_ns)));
+        Ok(())
+    }
+
+    fn ending(&self, monotonic_ns: u64) -> Ending {
+        let skipped = attach::recursion_misses(&self.skel);
+        let mut losses = decode::losses(&load(&self.globals.losses));
+        losses.push(Loss { kind: LossKind::ProbeSkipped, count: skipped, blocked_ns: 0 });
+        let latency = load(&self.globals.open_latency);
+        let buckets = latency.log2_us.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);
+
+        let mut notes = self.notes.clone();
+        if self.request.scope.is_nfs() && self.symbols.has_nfs_client() && notes.is_empty() {
+            if !self.plan.rpcs {
+                notes.push("RPCs are unknown: sunrpc has no BTF, or was loaded after the start.".into());
+            }
+            if self.request.time_opens && !self.attachments.times_opens {
+                notes.push("Opens were not timed: this kernel has no kprobes.".into());
+            }
+        }
+        Ending {
+            monotonic_ns,
+            losses,
+            open_latency: OpenLatency {
+                log2_us: latency.log2_us[..buckets].to_vec(),
+                total_ns: latency.total_ns,
+            },
+            notes,
+        }
+    }
+}

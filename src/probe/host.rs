@@ -1,0 +1,118 @@
+//! Facts about this kernel, found by asking it rather than by its version.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::thread::CapabilitySet;
+
+use crate::recording::KernelSymbols;
+
+/// What stops all tracing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Lack {
+    #[error(
+        "tracing needs root privileges (or CAP_BPF, CAP_PERFMON and CAP_SYSLOG); \
+         run it with sudo, and a container with --privileged"
+    )]
+    Privileges,
+    #[error(
+        "this kernel has no BTF (/sys/kernel/btf/vmlinux); \
+         boot one built with CONFIG_DEBUG_INFO_BTF, or mount /sys in this container"
+    )]
+    Btf,
+    #[error(
+        "kernel lockdown is in confidentiality mode, which forbids tracing; \
+         boot with lockdown=integrity"
+    )]
+    Lockdown,
+    #[error(
+        "/proc/kallsyms hides the kernel's addresses; \
+         run `sysctl kernel.kptr_restrict=1`, and trace with CAP_SYSLOG"
+    )]
+    Kallsyms,
+}
+
+pub struct HostFacts {
+    /// In the order in which to mend them.
+    pub lacks: Vec<Lack>,
+    pub symbols: Arc<KernelSymbols>,
+    pub kprobes: bool,
+    /// Whether the layout of the RPC client's structures is known.
+    pub rpc_btf: bool,
+    pub threads: u32,
+}
+
+pub fn read_kernel_symbols() -> io::Result<KernelSymbols> {
+    KernelSymbols::parse(BufReader::new(File::open("/proc/kallsyms")?))
+}
+
+fn is_privileged() -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|sets| {
+        sets.effective.contains(CapabilitySet::SYS_ADMIN)
+            || sets.effective.contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
+    })
+}
+
+fn is_locked_down() -> bool {
+    let modes = fs::read_to_string("/sys/kernel/security/lockdown");
+    modes.is_ok_and(|modes| modes.contains("[confidentiality]"))
+}
+
+fn thread_count() -> Option<u32> {
+    let load = fs::read_to_string("/proc/loadavg").ok()?;
+    load.split_once('/')?.1.split(' ').next()?.parse().ok()
+}
+
+impl HostFacts {
+    pub fn gather() -> Self {
+        let exists = |path: &str| Path::new(path).exists();
+        let symbols = read_kernel_symbols().unwrap_or_default();
+        let lacks = [
+            (Lack::Privileges, !is_privileged()),
+            (Lack::Btf, !exists("/sys/kernel/btf/vmlinux")),
+            (Lack::Lockdown, is_locked_down()),
+            (Lack::Kallsyms, symbols.are_hidden()),
+        ];
+        let rpc_is_built_in = symbols.named("rpc_run_task").any(|symbol| symbol.module.is_none());
+        Self {
+            lacks: lacks.iter().filter(|lack| lack.1).map(|lack| lack.0).collect(),
+            // The older way to make a kprobe, through tracefs, would outlive a SIGKILL.
+            kprobes: exists("/sys/bus/event_source/devices/kprobe/type"),
+            rpc_btf: rpc_is_built_in || exists("/sys/kernel/btf/sunrpc"),
+            threads: thread_count().unwrap_or(0),
+            symbols: Arc::new(symbols),
+        }
+    }
+
+    /// Whether programs can read the preempt count, and its bits mean what they expect.
+    pub fn has_preempt_count(&self) -> bool {
+        let has = |name| self.symbols.has_variable(name);
+        // Kernels that count disabled interrupts keep that where the hardirq count used to be.
+        !has("local_interrupt_disable_state")
+            && (cfg!(target_arch = "aarch64") || has("__preempt_count") || has("pcpu_hot"))
+    }
+}
+
+/// The clock of `bpf_ktime_get_ns`, which ignores time namespaces.
+pub struct KernelClock {
+    offset_ns: i64,
+}
+
+impl KernelClock {
+    pub fn new() -> Self {
+        let offset_ns = || {
+            let offsets = fs::read_to_string("/proc/self/timens_offsets").ok()?;
+            let mut fields = offsets.strip_prefix("monotonic")?.split_whitespace();
+            let mut number = || fields.next()?.parse::<i64>().ok();
+            Some(number()? * 1_000_000_000 + number()?)
+        };
+        Self { offset_ns: offset_ns().unwrap_or(0) }
+    }
+
+    pub fn now_ns(&self) -> u64 {
+        let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+        (now.tv_sec * 1_000_000_000 + now.tv_nsec - self.offset_ns) as u64
+    }
+}

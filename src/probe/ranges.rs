@@ -1,0 +1,80 @@
+//! The address ranges by which the programs judge a stack.
+
+use std::ops::Range;
+
+use super::attach::HINTED_FUNCTIONS;
+use super::plan::OPEN_CALLS;
+use super::sys::types::{frame_class, range};
+use crate::capture::Scope;
+use crate::recording::{KernelSymbols, OPEN_FUNCTION, Symbol};
+
+/// Where NFS is built in, a few of its functions have no prefix; a range spans those.
+const BUILT_IN_GAP: u64 = 16 << 10;
+
+fn classed(addresses: Range<u64>, class: frame_class) -> range {
+    range { start: addresses.start, size: addresses.end - addresses.start, class: class.0.into() }
+}
+
+/// The function itself, without its parts. Empty if the kernel has none.
+pub fn function(symbols: &KernelSymbols, name: &str) -> range {
+    let whole = symbols.named(name).find(|symbol| symbol.name == name);
+    classed(whole.map_or(0..0, |symbol| symbol.range), frame_class(0))
+}
+
+/// Where interrupts enter, and where a task resumes its own work on the way back from one.
+pub fn interrupts(symbols: &KernelSymbols) -> Vec<range> {
+    let functions = [
+        ("handle_softirqs", frame_class::CLASS_SOFTIRQ),
+        ("__do_softirq", frame_class::CLASS_SOFTIRQ),
+        ("irqentry_exit", frame_class::CLASS_IRQ_RETURN),
+        ("irqentry_exit_to_user_mode", frame_class::CLASS_IRQ_RETURN),
+        ("preempt_schedule_irq", frame_class::CLASS_IRQ_RETURN),
+        ("do_interrupt_handler", frame_class::CLASS_HARDIRQ), // arm64
+    ];
+    let start = |name| function(symbols, name).start;
+    let entries = start("__irqentry_text_start")..start("__irqentry_text_end");
+    (functions.into_iter())
+        .map(|(name, class)| range { class: class.0.into(), ..function(symbols, name) })
+        .chain((!entries.is_empty()).then(|| classed(entries, frame_class::CLASS_HARDIRQ)))
+        .filter(|range| range.size > 0)
+        .collect()
+}
+
+fn nfs_text(symbols: &KernelSymbols) -> Vec<Range<u64>> {
+    let built_in = symbols.nfs_is_built_in();
+    let mut runs: Vec<Range<u64>> = Vec::new();
+    for symbol in symbols.iter().filter(|symbol| symbol.is_nfs(built_in)) {
+        let gap = if symbol.module.is_none() { BUILT_IN_GAP } else { 0 };
+        match runs.last_mut() {
+            Some(run) if symbol.range.start <= run.end + gap => run.end = symbol.range.end,
+            _ => runs.push(symbol.range),
+        }
+    }
+    runs.sort_by_key(|run| std::cmp::Reverse(run.end - run.start));
+    runs
+}
+
+fn class_of(symbol: &Symbol, scope_function: &str) -> Option<frame_class> {
+    Some(match symbol {
+        _ if symbol.is(scope_function) => frame_class::CLASS_SCOPE,
+        _ if symbol.is_idle_nfs_thread() => frame_class::CLASS_IDLE,
+        _ if symbol.is("nfs4_run_state_manager") => frame_class::CLASS_MANAGER,
+        _ if symbol.is("rpc_wait_bit_killable") => frame_class::CLASS_RPC_WAIT,
+        _ if OPEN_CALLS.iter().any(|call| symbol.is(call)) => frame_class::CLASS_OPEN_CALL,
+        _ if HINTED_FUNCTIONS.contains(&symbol.name) => frame_class::CLASS_HINTED,
+        _ => return None,
+    })
+}
+
+/// The most telling first, since the programs have room for only so many.
+pub fn classes(symbols: &KernelSymbols, scope: &Scope) -> Vec<range> {
+    let scope_function = match scope {
+        Scope::Inside(function) => function,
+        _ => OPEN_FUNCTION,
+    };
+    let functions = symbols.iter().filter_map(|symbol| {
+        class_of(&symbol, scope_function).map(|class| classed(symbol.range, class))
+    });
+    let nfs = nfs_text(symbols).into_iter().map(|run| classed(run, frame_class::CLASS_NFS));
+    functions.chain(nfs).collect()
+}

@@ -1,0 +1,199 @@
+//! The kernel's functions, from one reading of /proc/kallsyms.
+//!
+//! blazesym reads that file too, but gives neither a function's module nor a module's extent.
+
+use std::io::{self, BufRead};
+use std::ops::Range;
+
+pub const OPEN_FUNCTION: &str = "nfs4_atomic_open";
+
+const NFS_MODULES: &[&str] = &["nfs", "nfsv2", "nfsv3", "nfsv4", "blocklayoutdriver"];
+const NFS_PREFIXES: &[&str] = &["nfs_", "nfs3_", "nfs4_", "nfs41_", "nfs42_", "pnfs_"];
+/// The server's functions that share the client's prefixes, where both are built in.
+const SERVER_PREFIXES: &[&str] = &["nfs4_preprocess_", "nfs4_laundromat", "nfs4_state_shutdown"];
+const VARIABLES: &[&str] = &["__preempt_count", "pcpu_hot", "local_interrupt_disable_state"];
+
+struct Entry {
+    address: u64,
+    name_start: u32,
+    name_length: u16,
+    module: u16,
+}
+
+#[derive(Default)]
+pub struct KernelSymbols {
+    /// In order of address.
+    entries: Vec<Entry>,
+    names: String,
+    /// The first is the kernel itself.
+    modules: Vec<String>,
+    variables: Vec<&'static str>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Symbol<'a> {
+    pub name: &'a str,
+    pub module: Option<&'a str>,
+    pub range: Range<u64>,
+}
+
+impl Symbol<'_> {
+    /// Whether this is `function`, or a part or copy of it such as `function.isra.0`.
+    pub fn is(&self, function: &str) -> bool {
+        let suffix = self.name.strip_prefix(function);
+        suffix.is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('.'))
+    }
+
+    /// Whether it belongs to the NFS client. sunrpc and lockd do not: the server shares them.
+    pub fn is_nfs(&self, nfs_is_built_in: bool) -> bool {
+        match self.module {
+            Some(module) => NFS_MODULES.contains(&module) || module.starts_with("nfs_layout"),
+            None if nfs_is_built_in => {
+                let name = self.name.trim_start_matches('_');
+                let starts = |prefix: &&str| name.starts_with(prefix);
+                NFS_PREFIXES.iter().any(starts) && !SERVER_PREFIXES.iter().any(starts)
+            }
+            None => false,
+        }
+    }
+
+    /// The NFSv4 callback thread sleeps here while it has nothing to do.
+    pub fn is_idle_nfs_thread(&self) -> bool {
+        self.is("nfs4_callback_svc") || self.is("nfs41_callback_svc")
+    }
+}
+
+impl KernelSymbols {
+    pub fn parse(mut kallsyms: impl BufRead) -> io::Result<Self> {
+        let mut symbols = Self { modules: vec![String::new()], ..Self::default() };
+        let mut line = String::new();
+        while kallsyms.read_line(&mut line)? > 0 {
+            symbols.add(&line);
+            line.clear();
+        }
+        symbols.entries.sort_by_key(|entry| entry.address);
+        Ok(symbols)
+    }
+
+    /// A line reads `ffffffffc06a9ed0 t nfs4_atomic_open\t[nfsv4]`.
+    fn add(&mut self, line: &str) -> Option<()> {
+        let (address, kind, rest) = (line.get(..16)?, line.get(17..18)?, line.get(19..)?.trim_end());
+        if !matches!(kind, "t" | "T" | "w" | "W") {
+            self.variables.extend(VARIABLES.iter().find(|name| **name == rest));
+            return None;
+        }
+        let (name, module) = match rest.strip_suffix(']') {
+            Some(rest) => rest.split_once("\t[")?,
+            None => (rest, ""),
+        };
+        // Padding before a function, and BPF code, which comes and goes.
+        if name.starts_with("__pfx_") || module == "bpf" || module.starts_with("__builtin__") {
+            return None;
+        }
+        if self.modules.last()? != module {
+            self.modules.push(module.into());
+        }
+        self.entries.push(Entry {
+            address: u64::from_str_radix(address, 16).ok()?,
+            name_start: self.names.len().try_into().ok()?,
+            name_length: name.len().try_into().ok()?,
+            module: (self.modules.len() - 1).try_into().ok()?,
+        });
+        self.names += name;
+        Some(())
+    }
+
+    /// kallsyms shows zeros to a reader who may not see addresses.
+    pub fn are_hidden(&self) -> bool {
+        self.entries.last().is_none_or(|entry| entry.address == 0)
+    }
+
+    pub fn has_variable(&self, name: &str) -> bool {
+        self.variables.contains(&name)
+    }
+
+    fn name(&self, entry: &Entry) -> &str {
+        &self.names[entry.name_start as usize..][..entry.name_length.into()]
+    }
+
+    fn symbol(&self, index: usize) -> Symbol<'_> {
+        let entry = &self.entries[index];
+        let next = self.entries[index..].iter().find(|next| next.address > entry.address);
+        // kallsyms gives no sizes. What follows a module's last page is someone else's.
+        let end = match next {
+            Some(next) if next.module == entry.module => next.address,
+            _ => (entry.address | 0xfff).saturating_add(1),
+        };
+        let module = &self.modules[usize::from(entry.module)];
+        Symbol {
+            name: self.name(entry),
+            module: (!module.is_empty()).then_some(module),
+            range: entry.address..end,
+        }
+    }
+
+    /// In order of address.
+    pub fn iter(&self) -> impl Iterator<Item = Symbol<'_>> {
+        (0..self.entries.len()).map(|index| self.symbol(index))
+    }
+
+    /// The function's parts and copies.
+    pub fn named<'a>(&'a self, function: &'a str) -> impl Iterator<Item = Symbol<'a>> {
+        let entries = self.entries.iter().enumerate();
+        entries
+            .filter(move |(_, entry)| usize::from(entry.name_length) >= function.len())
+            .filter(move |(_, entry)| self.name(entry).starts_with(function))
+            .map(|(index, _)| self.symbol(index))
+            .filter(move |symbol| symbol.is(function))
+    }
+
+    pub fn has(&self, function: &str) -> bool {
+        self.named(function).next().is_some()
+    }
+
+    pub fn has_nfs_client(&self) -> bool {
+        self.has("nfs_getattr")
+    }
+
+    pub fn nfs_is_built_in(&self) -> bool {
+        self.named("nfs_getattr").any(|symbol| symbol.module.is_none())
+    }
+
+    pub fn containing(&self, address: u64) -> Option<Symbol<'_>> {
+        let after = self.entries.partition_point(|entry| entry.address <= address);
+        let start = self.entries[after.checked_sub(1)?].address;
+        // Of aliases, prefer a function to a section's marker.
+        let first = self.entries.partition_point(|entry| entry.address < start);
+        let mut aliases = (first..after).map(|index| self.symbol(index));
+        let symbol = aliases.clone().find(|alias| !alias.name.ends_with("text_start"));
+        symbol.or(aliases.next()).filter(|symbol| symbol.range.contains(&address))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_resolve_only_within_a_function() {
+        let kallsyms = "\
+000000000001fb40 A __preempt_count
+ffffffff81000000 T __softirqentry_text_start
+ffffffff81000000 T __do_softirq
+ffffffff81000100 t __pfx_last
+ffffffff81000110 T last
+ffffffffc0002100 t nfs_lock.cold\t[nfs]
+ffffffffc0002000 t nfs_lock\t[nfs]
+ffffffffc0002080 t nfs_lock_and_join_requests\t[nfs]
+";
+        let symbols = KernelSymbols::parse(kallsyms.as_bytes()).unwrap();
+        let name = |address| symbols.containing(address).map(|symbol| symbol.name);
+        assert_eq!(name(0xffffffff81000008), Some("__do_softirq"));
+        assert_eq!(name(0xffffffffc000207f), Some("nfs_lock"));
+        assert_eq!(name(0xffffffffc0000000), None);
+        assert_eq!(name(0xffffffffc0003000), None);
+        let parts: Vec<_> = symbols.named("nfs_lock").map(|symbol| symbol.name).collect();
+        assert_eq!(parts, ["nfs_lock", "nfs_lock.cold"]);
+        assert!(symbols.has_variable("__preempt_count") && !symbols.are_hidden());
+    }
+}

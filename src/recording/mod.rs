@@ -1,0 +1,187 @@
+//! What the probes report, as plain values: ids and addresses that have no names yet.
+
+mod kernel_symbols;
+mod mounts;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use kernel_symbols::{KernelSymbols, OPEN_FUNCTION, Symbol};
+pub use mounts::{MountTable, split_source};
+
+use crate::capture::{Loss, OpenLatency, Role, RpcStage, Totals, WakerKind};
+
+/// A hash that another record explains; 0 for nothing.
+pub type Id = u64;
+
+/// Times are the kernel's CLOCK_MONOTONIC.
+pub enum Record {
+    Start { monotonic_ns: u64, unix_ns: i64 },
+    KernelSymbols(Arc<KernelSymbols>),
+    Text(Id, String),
+    KernelStack(Id, Stack<u64>),
+    UserStack(Id, Stack<UserFrame>),
+    File(Id, File),
+    Binary(Id, Binary),
+    Wait(Box<Wait>),
+    Open(Open),
+    RpcStatus { tid: u32, wait_start_ns: u64, status: String },
+    ManagerRun(ManagerRun),
+    Sums { end_ns: u64, sums: Vec<(Pair, Totals)> },
+    End(Ending),
+}
+
+#[derive(Default)]
+pub struct Ending {
+    pub monotonic_ns: u64,
+    pub losses: Vec<Loss>,
+    pub open_latency: OpenLatency,
+    pub notes: Vec<String>,
+}
+
+pub struct Stack<F> {
+    /// Innermost first.
+    pub frames: Vec<F>,
+    pub truncated: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct UserFrame {
+    pub binary: Id,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum StackRef {
+    None,
+    TableFull,
+    Missed,
+    Known(Id),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Task {
+    pub pid: u32,
+    pub tid: u32,
+    pub full_name: Id,
+    pub comm: [u8; 16],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Side {
+    pub task: Option<Task>,
+    pub kernel: StackRef,
+    pub user: StackRef,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Pair {
+    /// `None` while the kernel side could not tell, just after an NFS module loaded.
+    pub role: Option<Role>,
+    pub blocked: Side,
+    pub waker_kind: WakerKind,
+    pub waker: Side,
+    pub file: Id,
+    pub rpc_op: Id,
+    pub rpc_server: Id,
+    pub rpc_stage: RpcStage,
+    pub backoff: Option<&'static str>,
+}
+
+pub struct Wait {
+    pub pair: Pair,
+    /// Cut to the window, unlike `first_seen_ns`.
+    pub start_ns: u64,
+    pub first_seen_ns: u64,
+    pub blocked_ns: u64,
+    pub runqueue_ns: u64,
+    pub began_earlier: bool,
+    pub rpc: Option<Rpc>,
+    pub wanted_lock: Id,
+    pub holder: Option<Task>,
+    pub held_lock: Id,
+}
+
+impl Wait {
+    pub fn totals(&self) -> Totals {
+        Totals {
+            blocked_ns: self.blocked_ns,
+            runqueue_ns: self.runqueue_ns,
+            waits: 1,
+            longest_ns: self.blocked_ns,
+        }
+    }
+}
+
+pub struct Rpc {
+    pub xid: Option<u32>,
+    pub stages_ns: BTreeMap<RpcStage, u64>,
+    pub queue: Id,
+    pub round_trip_ns: Option<u64>,
+    pub transmissions: u32,
+    pub status: Option<String>,
+    pub age_ns: u64,
+}
+
+pub struct Open {
+    pub task: Task,
+    pub file: Id,
+    pub flags: Option<String>,
+    pub result: Option<String>,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub began_earlier: bool,
+    pub blocked_ns: u64,
+    pub runqueue_ns: u64,
+}
+
+pub struct ManagerRun {
+    pub task: Task,
+    pub at_ns: u64,
+    pub reasons: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct File {
+    pub path: String,
+    pub mount_point: String,
+    pub source: String,
+    pub device: u32,
+    /// A process that sees the mount.
+    pub pid: u32,
+}
+
+/// A mapped file, with the ways to find it and to know that it is the same one.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Binary {
+    pub path: std::ffi::OsString,
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub mapping: (u64, u64),
+    pub inode: Option<u64>,
+    pub size: u64,
+    pub device: u32,
+    pub is_remote: bool,
+}
+
+impl Binary {
+    pub fn path(&self) -> PathBuf {
+        self.path.clone().into()
+    }
+}
+
+/// The bytes before the first NUL.
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or(bytes)
+}
+
+/// Kernel names are any bytes. Those that are not UTF-8 become `\xNN`.
+pub fn text(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in until_nul(bytes).utf8_chunks() {
+        text += chunk.valid();
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}

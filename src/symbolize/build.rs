@@ -1,0 +1,230 @@
+//! Assembles a capture, replacing each id by what it stands for.
+
+use std::collections::BTreeMap;
+
+use ahash::AHashMap;
+use indexmap::IndexMap;
+
+use super::intern::{Interner, intern};
+use super::{Dictionary, kernel};
+use crate::capture::{
+    Capture, File, FileId, Frame, FrameId, Lock, Loss, LossKind, ManagerRun, Meta, Mount, Open, Pair,
+    PairId, Role, Rpc, RpcDetail, Side, Slice, StackId, Task, TaskId, Totals, Wait, WakerKind,
+};
+use crate::recording::{self as raw, Id, StackRef, Symbol};
+
+pub struct Builder<'a> {
+    names: &'a Dictionary,
+    capture: Capture,
+    frames: Interner<Frame>,
+    stacks: Interner<Vec<FrameId>>,
+    tasks: Interner<Task>,
+    mounts: Interner<Mount>,
+    files: Interner<File>,
+    /// Each key's own totals stay zero.
+    pairs: IndexMap<Pair, Totals, ahash::RandomState>,
+    named_stacks: AHashMap<Id, StackId>,
+    losses: BTreeMap<LossKind, (u64, u64)>,
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn new(names: &'a Dictionary, meta: Meta) -> Self {
+        Self {
+            names,
+            capture: Capture { meta, ..Capture::default() },
+            frames: Interner::default(),
+            stacks: Interner::default(),
+            tasks: Interner::default(),
+            mounts: names.files.mounts().clone(),
+            files: Interner::default(),
+            pairs: IndexMap::default(),
+            named_stacks: AHashMap::new(),
+            losses: BTreeMap::new(),
+        }
+    }
+
+    fn since_start(&self, monotonic_ns: u64) -> u64 {
+        monotonic_ns.saturating_sub(self.capture.meta.start_monotonic_ns)
+    }
+
+    fn text(&self, id: Id) -> Option<String> {
+        self.names.texts.get(&id).cloned()
+    }
+
+    fn task(&mut self, task: &raw::Task) -> TaskId {
+        let name = self.text(task.full_name).unwrap_or_else(|| raw::text(&task.comm));
+        intern(&mut self.tasks, Task { name, pid: task.pid, tid: task.tid })
+    }
+
+    fn file(&mut self, id: Id) -> Option<FileId> {
+        let (path, mount) = self.names.files.get(id)?;
+        let mount = Some(intern(&mut self.mounts, mount));
+        Some(intern(&mut self.files, File { path: path.into(), mount }))
+    }
+
+    fn kernel_symbols(&self, stack: StackRef) -> Vec<Option<Symbol<'a>>> {
+        let StackRef::Known(id) = stack else { return Vec::new() };
+        let stack = self.names.kernel_stacks.get(&id);
+        stack.map(|stack| kernel::symbols(&self.names.kernel, stack)).unwrap_or_default()
+    }
+
+    /// A kernel or user stack's frames, outermost first.
+    fn frames_of(&self, id: Id) -> Option<Vec<Frame>> {
+        let cut = |truncated: bool| truncated.then(|| Frame::named(Frame::TRUNCATED)).into_iter();
+        if let Some(stack) = self.names.kernel_stacks.get(&id) {
+            let symbols = kernel::symbols(&self.names.kernel, stack);
+            return Some(cut(stack.truncated).chain(kernel::frames(&symbols)).collect());
+        }
+        let stack = self.names.user_stacks.get(&id)?;
+        let frames = stack.frames.iter().rev().map(|frame| self.names.user.frame(frame));
+        Some(cut(stack.truncated).chain(frames).collect())
+    }
+
+    fn stack(&mut self, stack: StackRef, missed: &str) -> Option<StackId> {
+        let id = match stack {
+            StackRef::None => return None,
+            StackRef::Known(id) => Some(id),
+            StackRef::TableFull | StackRef::Missed => None,
+        };
+        if let Some(&named) = id.and_then(|id| self.named_stacks.get(&id)) {
+            return Some(named);
+        }
+        let frames = id.and_then(|id| self.frames_of(id)).unwrap_or_else(|| vec![Frame::named(missed)]);
+        let frames = frames.into_iter().map(|frame| intern(&mut self.frames, frame)).collect();
+        let named = intern(&mut self.stacks, frames);
+        self.named_stacks.extend(id.map(|id| (id, named)));
+        Some(named)
+    }
+
+    fn side(&mut self, side: &raw::Side) -> Side {
+        Side {
+            task: side.task.map(|task| self.task(&task)),
+            kernel: self.stack(side.kernel, Frame::MISSED_KERNEL_STACK),
+            user: self.stack(side.user, Frame::MISSED_USER_STACK),
+        }
+    }
+
+    /// `None` for a pair that turns out to be out of scope.
+    fn pair(&mut self, pair: &raw::Pair) -> Option<PairId> {
+        let role = pair.role.or_else(|| {
+            let symbols = self.kernel_symbols(pair.blocked.kernel);
+            kernel::role(&self.capture.meta.scope, &symbols, pair.file != 0)
+        })?;
+        let waker_kind = match pair.waker.task {
+            Some(_) => pair.waker_kind,
+            None => kernel::refine_waker(pair.waker_kind, &self.kernel_symbols(pair.waker.kernel)),
+        };
+        let rpc = self.text(pair.rpc_op).map(|op| RpcDetail {
+            op,
+            server: self.text(pair.rpc_server).unwrap_or_default(),
+            stage: pair.rpc_stage,
+        });
+        let pair = Pair {
+            role,
+            blocked: self.side(&pair.blocked),
+            waker_kind,
+            waker: self.side(&pair.waker),
+            file: self.file(pair.file),
+            rpc,
+            backoff: pair.backoff.map(Into::into),
+            totals: Totals::default(),
+        };
+        let entry = self.pairs.entry(pair);
+        let id = entry.index();
+        entry.or_default();
+        Some(id)
+    }
+
+    fn count_missing_parts(&mut self, pair: &raw::Pair, totals: &Totals) {
+        let stacks = [pair.blocked.kernel, pair.blocked.user, pair.waker.kernel, pair.waker.user];
+        for (kind, happened) in [
+            (LossKind::StackTableFull, stacks.contains(&StackRef::TableFull)),
+            (LossKind::StackMissed, stacks.contains(&StackRef::Missed)),
+            (LossKind::WakerMissed, pair.waker_kind == WakerKind::Unknown),
+        ] {
+            if happened {
+                self.add_loss(Loss { kind, count: totals.waits, blocked_ns: totals.blocked_ns });
+            }
+        }
+    }
+
+    pub fn add_sum(&mut self, pair: &raw::Pair, totals: &Totals) -> Option<PairId> {
+        let id = self.pair(pair)?;
+        self.pairs[id].add(totals);
+        if self.pairs.get_index(id)?.0.role == Role::InScope {
+            self.count_missing_parts(pair, totals);
+        }
+        Some(id)
+    }
+
+    pub fn add_slice(&mut self, end_ns: u64, sums: Vec<(PairId, u64, u64)>) {
+        self.capture.slices.push(Slice { end_at_ns: self.since_start(end_ns), sums });
+    }
+
+    pub fn add_wait(&mut self, wait: &raw::Wait) {
+        let Some(pair) = self.pair(&wait.pair) else { return };
+        let rpc = wait.rpc.as_ref().map(|rpc| Rpc {
+            xid: rpc.xid,
+            stages_ns: rpc.stages_ns.clone(),
+            queue: self.text(rpc.queue),
+            round_trip_ns: rpc.round_trip_ns,
+            transmissions: rpc.transmissions,
+            status: rpc.status.clone(),
+            age_ns: rpc.age_ns,
+        });
+        let holder = wait.holder.map(|holder| self.task(&holder));
+        self.capture.waits.push(Wait {
+            pair,
+            start_at_ns: self.since_start(wait.start_ns),
+            blocked_ns: wait.blocked_ns,
+            runqueue_ns: wait.runqueue_ns,
+            began_earlier: wait.began_earlier,
+            rpc,
+            wants: (wait.wanted_lock != 0).then_some(Lock { id: wait.wanted_lock, holder }),
+            holds: (wait.held_lock != 0).then_some(wait.held_lock),
+        });
+    }
+
+    pub fn add_open(&mut self, open: &raw::Open) {
+        let open = Open {
+            task: self.task(&open.task),
+            file: self.file(open.file),
+            flags: open.flags.clone(),
+            result: open.result.clone(),
+            start_at_ns: self.since_start(open.start_ns),
+            duration_ns: open.duration_ns,
+            began_earlier: open.began_earlier,
+            blocked_ns: open.blocked_ns,
+            runqueue_ns: open.runqueue_ns,
+        };
+        self.capture.slow_opens.push(open);
+    }
+
+    pub fn add_manager_run(&mut self, run: &raw::ManagerRun) {
+        let (task, start_at_ns) = (self.task(&run.task), self.since_start(run.at_ns));
+        self.capture.manager_runs.push(ManagerRun { task, start_at_ns, reasons: run.reasons.clone() });
+    }
+
+    pub fn add_loss(&mut self, loss: Loss) {
+        if loss.count > 0 {
+            let sum = self.losses.entry(loss.kind).or_default();
+            *sum = (sum.0 + loss.count, sum.1 + loss.blocked_ns);
+        }
+    }
+
+    pub fn finish(mut self) -> Capture {
+        self.capture.waits.sort_by_key(|wait| wait.start_at_ns);
+        self.capture.slow_opens.sort_by_key(|open| open.start_at_ns);
+        let losses = self.losses.into_iter();
+        Capture {
+            frames: self.frames.into_iter().collect(),
+            stacks: self.stacks.into_iter().collect(),
+            tasks: self.tasks.into_iter().collect(),
+            mounts: self.mounts.into_iter().collect(),
+            files: self.files.into_iter().collect(),
+            pairs: self.pairs.into_iter().map(|(pair, totals)| Pair { totals, ..pair }).collect(),
+            losses: losses.map(|(kind, (count, blocked_ns))| Loss { kind, count, blocked_ns }).collect(),
+            ..self.capture
+        }
+    }
+}
