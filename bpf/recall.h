@@ -16,6 +16,7 @@ enum stack_side { SIDE_SLEEPER, SIDE_WAKER, SIDES };
 #define KERNEL_TEXT_START 0xffffffff80000000ULL
 #define TASK_STACK_BYTES 16384
 #define RECALL_WORDS 384
+#define BLOCK_WORDS 16
 #define RECALL_PLACES 48
 #define RECALL_WAYS 8
 /* Learning costs as much as an unwind, so a load with no repeats must seldom try. */
@@ -36,6 +37,7 @@ struct memos {
 	u64 words[RECALL_WORDS];
 	u64 frames_found;
 	u32 longest_span;
+	u32 words_copied;
 	u32 misses;
 };
 
@@ -104,7 +106,7 @@ __noinline int learn_word(u32 side, u32 way, u32 place, u32 frames)
 	struct memos *memos = bpf_map_lookup_elem(&recall, &side);
 	struct scratch *scratch = scratch_in(SLOT_SCHED);
 
-	if (!memos || !scratch)
+	if (!memos || !scratch || place >= memos->words_copied)
 		return 0;
 	struct memo *memo = &memos->ways[at_most(way, RECALL_WAYS - 1)];
 	u64 word = memos->words[at_most(place, RECALL_WORDS - 1)];
@@ -129,21 +131,27 @@ __noinline int learn_word(u32 side, u32 way, u32 place, u32 frames)
 	return 0;
 }
 
-static __always_inline u32 way_to_replace(struct memos *memos, u64 id)
+__noinline int way_to_replace(u32 side, u64 id)
 {
+	struct memos *memos = bpf_map_lookup_elem(&recall, &side);
+
+	if (!memos)
+		return 0;
 	for (u32 way = 0; way < RECALL_WAYS; way++)
 		if (memos->ways[way].id == id || !memos->ways[way].id)
 			return way;
 	return memos->misses / MISSES_PER_LESSON % RECALL_WAYS;
 }
 
-__noinline int learn_words(u32 side, u32 way, u32 words, u32 frames)
+/* A function for each block keeps the verifier's work small. */
+__noinline int learn_block(u32 side, u32 way, u32 first, u32 frames)
 {
 	struct memos *memos = bpf_map_lookup_elem(&recall, &side);
+	u64 base = at_most(first, RECALL_WORDS - BLOCK_WORDS);
 
-	for (int place = RECALL_WORDS - 1; memos && place >= 0; place--)
-		if (memos->words[place] >= KERNEL_TEXT_START && place < words)
-			learn_word(side, way, place, frames);
+	for (int i = BLOCK_WORDS - 1; memos && i >= 0; i--)
+		if (memos->words[base + i] >= KERNEL_TEXT_START)
+			learn_word(side, way, base + i, frames);
 	return 0;
 }
 
@@ -156,19 +164,20 @@ __noinline int learn_stack(u32 side, u64 bottom, u64 id)
 	if (!memos || !scratch || ++memos->misses % MISSES_PER_LESSON)
 		return 0;
 	u64 frames = scratch->kernel_stack.count;
-	u32 words = copy_stack(memos, bottom, RECALL_WORDS);
 
-	if (frames < 2 || frames > RECALL_PLACES || !words)
+	memos->words_copied = copy_stack(memos, bottom, RECALL_WORDS);
+	if (frames < 2 || frames > RECALL_PLACES || !memos->words_copied)
 		return 0;
 	if (contains(&config.syscall_entry,
 		     scratch->kernel_stack.frames[at_most(frames - 2, RECALL_PLACES)]))
 		frames--;
 
-	u64 way = at_most(way_to_replace(memos, id), RECALL_WAYS - 1);
+	u64 way = at_most(way_to_replace(side, id), RECALL_WAYS - 1);
 	struct memo *memo = &memos->ways[way];
 
 	memo->id = memo->places = memo->span = memos->frames_found = 0;
-	learn_words(side, way, words, frames);
+	for (int first = RECALL_WORDS - BLOCK_WORDS; first >= 0; first -= BLOCK_WORDS)
+		learn_block(side, way, first, frames);
 	/* A frame is not found if the stack is too deep, or a return probe has replaced it. */
 	if (memos->frames_found != (1ULL << frames) - 1 || memo->places > RECALL_PLACES)
 		return 0;

@@ -97,20 +97,16 @@ __noinline int switch_in(u32 tid)
 	return 0;
 }
 
-static __noinline int switch_both(u64 *ctx)
-{
-	switch_out(ctx);
-	return switch_in(((struct task_struct *)ctx[2])->pid);
-}
-
 SEC("tp_btf/sched_switch")
 int on_switch(u64 *ctx)
 {
 	struct task_struct *prev = (void *)ctx[1], *next = (void *)ctx[2];
 
 	if (config.scope == SCOPE_ALL || state_of(prev) & suspect_states || gate_of(prev->pid) ||
-	    gate_of(next->pid))
-		switch_both(ctx);
+	    gate_of(next->pid)) {
+		switch_out(ctx);
+		switch_in(next->pid);
+	}
 	return 0;
 }
 
@@ -138,7 +134,7 @@ static __always_inline struct thread *thread_being_woken(struct task_struct *tas
 }
 
 /* Only sched_waking is sure to run in the waker. `interrupt` is what the preempt count says. */
-static __noinline int note_waker(u64 *ctx, u32 interrupt)
+static __always_inline int note_waker(u64 *ctx, u32 interrupt)
 {
 	struct thread *thread = window_state == WINDOW_OPEN ? thread_being_woken((void *)ctx[0]) : NULL;
 	struct scratch *scratch = thread ? scratch_in(SLOT_SCHED) : NULL;
@@ -193,6 +189,11 @@ static __noinline int note_waker_by_count(u64 *ctx)
 	return note_waker(ctx, count & HARDIRQ_MASK ? CLASS_HARDIRQ : count & SOFTIRQ_OFFSET ? CLASS_SOFTIRQ : 0);
 }
 
+static __noinline int note_waker_by_frames(u64 *ctx)
+{
+	return note_waker(ctx, 0);
+}
+
 static __always_inline bool may_be_of_interest(struct task_struct *task)
 {
 	return config.scope == SCOPE_ALL || state_of(task) & suspect_states || gate_of(task->pid);
@@ -211,7 +212,7 @@ SEC("tp_btf/sched_waking")
 int on_waking_by_frames(u64 *ctx)
 {
 	if (may_be_of_interest((void *)ctx[0]))
-		note_waker(ctx, 0);
+		note_waker_by_frames(ctx);
 	return 0;
 }
 

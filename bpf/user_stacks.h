@@ -29,14 +29,16 @@ __noinline long maple_child(u64 entry, u64 address)
 {
 	bool is_arange = maple_type_of(entry) == maple_arange_64;
 	u64 node = entry & ~0xffULL;
-	u64 pivots[15] = {};
-	u32 slot = 0;
+	u64 pivots = node + bpf_core_field_offset(struct maple_range_64, pivot);
+	u64 slot = 0;
 
-	bpf_probe_read_kernel(pivots, sizeof(pivots),
-			      (void *)node + bpf_core_field_offset(struct maple_range_64, pivot));
-	/* An unused pivot is 0, and then stands for the node's upper limit. */
-	while (slot < (is_arange ? 9 : 15) && pivots[slot] < address && (!slot || pivots[slot]))
-		slot++;
+	for (; slot < (is_arange ? 9 : 15); slot++) {
+		u64 pivot = read_word(pivots + slot * 8);
+
+		/* An unused pivot is 0, and then stands for the node's upper limit. */
+		if (pivot >= address || (slot && !pivot))
+			break;
+	}
 	return read_word(node + slot * 8 +
 			 (is_arange ? bpf_core_field_offset(struct maple_arange_64, slot) :
 				      bpf_core_field_offset(struct maple_range_64, slot)));
@@ -140,7 +142,7 @@ __noinline int resolve_user_frame(u32 slot, u64 task_address, u32 index)
 	return true;
 }
 
-__noinline long resolve_user_stack(u32 slot, u64 task, u32 count)
+static __always_inline u64 resolve_user_stack(u32 slot, u64 task, u32 count)
 {
 	struct scratch *scratch = scratch_in(slot);
 	struct stack_hash hash = { .id = -1ULL };

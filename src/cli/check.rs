@@ -46,7 +46,7 @@ fn optional_findings(host: &HostFacts) -> Vec<Finding> {
         finding(
             "kprobes",
             host.kprobes,
-            "opens are not timed, and tracing costs more; boot a kernel with CONFIG_KPROBE_EVENTS",
+            "opens are not timed, and tracing costs more; needs CONFIG_KPROBE_EVENTS and kernel.ftrace_enabled=1",
         ),
         finding(
             "preempt count",

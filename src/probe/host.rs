@@ -60,6 +60,11 @@ fn is_locked_down() -> bool {
     modes.is_ok_and(|modes| modes.contains("[confidentiality]"))
 }
 
+/// A kprobe on a function's entry then attaches, but never fires.
+fn is_ftrace_off() -> bool {
+    fs::read_to_string("/proc/sys/kernel/ftrace_enabled").is_ok_and(|value| value.trim() == "0")
+}
+
 fn thread_count() -> Option<u32> {
     let load = fs::read_to_string("/proc/loadavg").ok()?;
     load.split_once('/')?.1.split(' ').next()?.parse().ok()
@@ -79,7 +84,7 @@ impl HostFacts {
         Self {
             lacks: lacks.iter().filter(|lack| lack.1).map(|lack| lack.0).collect(),
             // The older way to make a kprobe, through tracefs, would outlive a SIGKILL.
-            kprobes: exists("/sys/bus/event_source/devices/kprobe/type"),
+            kprobes: exists("/sys/bus/event_source/devices/kprobe/type") && !is_ftrace_off(),
             rpc_btf: rpc_is_built_in || exists("/sys/kernel/btf/sunrpc"),
             threads: thread_count().unwrap_or(0),
             symbols: Arc::new(symbols),

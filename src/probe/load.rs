@@ -66,7 +66,7 @@ fn explain(error: &libbpf_rs::Error) -> anyhow::Error {
         Lack::Lockdown.into()
     } else if error.kind() == ErrorKind::PermissionDenied && !log.contains("PROG LOAD LOG") {
         Lack::Privileges.into()
-    } else if matches!(error.kind(), ErrorKind::OutOfMemory) || log.contains("-E2BIG") {
+    } else if matches!(error.kind(), ErrorKind::OutOfMemory) || log.contains("failed to create") {
         anyhow!("the kernel has no memory for the tables; lower the --*-storage-size flags")
     } else {
         anyhow!(

@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# What the build needs. Source it from the top of the project.
+
+# shellcheck source=scripts/lib/apt.sh
+. scripts/lib/apt.sh
+PATH=$PATH:$HOME/.cargo/bin
+
+has_recent_rust() {
+	local needed found
+	needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+	found=$(cargo --version 2>/dev/null) && read -r _ found _ <<<"$found" &&
+		printf '%s\n' "$needed" "$found" | sort -CV
+}
+
+install_toolchain() {
+	install_packages build-essential clang libelf-dev zlib1g-dev pkg-config ca-certificates
+	has_recent_rust && return
+	# Debian 12's own rustc is too old; it keeps a recent one for its browsers.
+	command -v rustup >/dev/null || install_packages cargo-web rustc-web rustfmt-web rust-web-clippy
+	has_recent_rust || {
+		echo "Rust is older than Cargo.toml's rust-version: run 'rustup update', or see rustup.rs" >&2
+		return 1
+	}
+}

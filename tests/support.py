@@ -1,0 +1,127 @@
+"""Running the tool, and reading what it wrote."""
+
+import functools
+import gzip
+import json
+import subprocess
+import tempfile
+from collections import namedtuple
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from stalls.harness import Run, Tracer, until
+from stalls.programs import TOOL
+from stalls.scenarios import SCENARIOS
+
+Line = namedtuple("Line", "task blocked waker_frames waker us")
+
+
+def parse_folded(text):
+    lines = []
+    for line in text.splitlines():
+        stack, us = line.rsplit(" ", 1)
+        frames = stack.split(";")
+        assert frames.count("--") == 1, line
+        middle = frames.index("--")
+        lines.append(Line(frames[0], frames[1:middle], frames[middle + 1 : -1], frames[-1], int(us)))
+    return lines
+
+
+def total_ns(lines):
+    return 1000 * sum(line.us for line in lines)
+
+
+def near(value, share):
+    return pytest.approx(value, rel=share)
+
+
+def run_tool(*arguments, prefix=(), **options):
+    argv = [*prefix, TOOL, *map(str, arguments)]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    return subprocess.run(argv, text=True, timeout=120, **options)
+
+
+def assert_refused(result, *words):
+    """One line that names the cause and the remedy, before any tracing."""
+    assert result.returncode == 1 and not result.stdout, result
+    (line,) = result.stderr.splitlines()
+    assert all(word in line for word in words), line
+
+
+class Trace:
+    """One run of the tool, which writes every format to a directory of its own."""
+
+    def __init__(self, *arguments, prefix=(), tool=TOOL):
+        self.directory = Path(tempfile.mkdtemp())
+        endings = "json", "folded", "txt", "svg", "offwake"
+        outputs = [word for ending in endings for word in ("-o", self.path(ending))]
+        self.argv = list(map(str, [*prefix, tool, *outputs, *arguments]))
+
+    def path(self, ending):
+        return self.directory / f"trace.{ending}"
+
+    def load(self, tracer, status):
+        self.stdout, self.stderr = tracer.stdout.decode(), tracer.stderr.decode()
+        assert status == 0, self.stderr
+        self.json = json.loads(self.path("json").read_text())
+        self.lines = parse_folded(self.path("folded").read_text())
+        self.summary = self.path("txt").read_text()
+        self.capture = json.loads(gzip.decompress(self.path("offwake").read_bytes()).split(b"\n")[1])
+        print(self.summary)
+        return self
+
+    def having(self, frame):
+        """The lines with this blocked frame."""
+        return [line for line in self.lines if frame in line.blocked]
+
+    def tasks(self):
+        return {line.task for line in self.lines}
+
+    def pids(self):
+        return {process["pid"] for process in self.json["processes"]}
+
+    def victim_ns(self, syscall):
+        return sum(call["wall_ns"] for call in self.truth["calls"] if call["syscall"] == syscall)
+
+
+@contextmanager
+def tracing(*arguments, ends_itself=False, prefix=(), tool=TOOL, **options):
+    """Traces while the block runs. The trace has its results after the block."""
+    trace = Trace(*arguments, prefix=prefix, tool=tool)
+    trace.tracer = tracer = Tracer(trace.argv, **options)
+    try:
+        assert tracer.ready.wait(1), tracer.stderr.decode()
+        yield trace
+        trace.load(tracer, tracer.wait() if ends_itself else tracer.stop())
+    finally:
+        tracer.process.kill()
+
+
+def traced(*arguments, **options):
+    """A trace that ends by itself."""
+    with tracing(*arguments, ends_itself=True, **options) as trace:
+        return trace
+
+
+@functools.cache
+def stalled(scenario, *arguments, vers="4.1", tool=TOOL):
+    """The trace of a lab scenario's victim. Tests of the same run share it."""
+    trace = Trace("-p", "{pid}", *arguments, tool=tool)
+    with ExitStack() as undo:
+        run = Run(scenario, vers, trace.argv, undo)
+        SCENARIOS[scenario][0](run)
+        trace.truth = run.truth()
+        return trace.load(run.tracer, run.tracer.stop())
+
+
+def until_blocked_in(pid, function):
+    stack = Path(f"/proc/{pid}/stack")
+    until(f"{pid} to block in {function}", lambda: function in stack.read_text())
+
+
+def versions(*usual, full=()):
+    """Runs a test on each NFS version."""
+    extra = [pytest.param(vers, marks=pytest.mark.full) for vers in full]
+    return pytest.mark.parametrize("vers", [*usual, *extra])
