@@ -5,6 +5,7 @@
 mod analysis;
 mod capture;
 mod cli;
+mod input;
 mod output;
 #[cfg(feature = "record")]
 mod probe;
@@ -14,3 +15,19 @@ mod recording;
 mod symbolize;
 
 pub use cli::run;
+
+/// Runs `explain` on any bytes, in both formats; for fuzz/.
+#[cfg(fuzzing)]
+pub fn fuzz_explain(paste: &[u8]) {
+    for json in [false, true] {
+        let mut out = Vec::new();
+        let stacks = input::paste::stacks(paste).map(|stack| stack.expect("a slice cannot fail"));
+        output::explain::write(stacks, json, &mut out).expect("a vector cannot fail");
+        if json {
+            serde_json::from_slice::<serde_json::Value>(&out).expect("the JSON is well-formed");
+        } else {
+            let text = String::from_utf8(out).expect("the summary is UTF-8");
+            assert!(!text.contains(|c: char| c.is_control() && c != '\n'));
+        }
+    }
+}

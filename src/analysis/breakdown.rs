@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::filter::{mount_of, path_of};
 use super::frames::{nfs_entry, waiting_function};
-use crate::capture::{Capture, Pair, Role, Totals, WakerKind};
+use crate::capture::{Capture, Mount, Pair, Role, TaskId, Totals, WakerKind};
 
 /// The totals for each key, longest first.
 pub fn sum_by<'a, K: Ord>(
@@ -26,10 +27,35 @@ pub fn sum<'a>(pairs: impl Iterator<Item = &'a Pair>) -> Totals {
     totals
 }
 
-/// The pairs in scope in which a task slept; a preempted task did not.
+/// Whether a pair is in scope and its task slept; a preempted task did not.
+pub fn is_sleep(pair: &Pair) -> bool {
+    pair.role == Role::InScope && pair.waker_kind != WakerKind::Preempted
+}
+
 pub fn sleeps(capture: &Capture) -> impl Iterator<Item = &Pair> {
-    let pairs = capture.pairs_in_scope();
-    pairs.filter(|pair| pair.waker_kind != WakerKind::Preempted)
+    capture.pairs.iter().filter(|pair| is_sleep(pair))
+}
+
+pub fn operation(pair: &Pair) -> Option<&str> {
+    let op = pair.rpc.as_ref().map(|rpc| rpc.op.as_str());
+    op.filter(|op| !op.is_empty())
+}
+
+/// A thread, which has one `Task` for each name that it went by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Thread {
+    Tid(u32),
+    /// Outside the tracer's PID namespace, where all ids read 0.
+    Unnumbered(TaskId),
+}
+
+impl Thread {
+    pub fn of(capture: &Capture, task: TaskId) -> Self {
+        match capture.tasks[task].tid {
+            0 => Self::Unnumbered(task),
+            tid => Self::Tid(tid),
+        }
+    }
 }
 
 pub fn ended_by(capture: &Capture, kind: WakerKind) -> Totals {
@@ -85,6 +111,33 @@ pub fn by_process(capture: &Capture) -> Vec<((u32, &str), Totals)> {
     sum_by(sleeps(capture), |pair| {
         blocked(pair).map_or((0, ""), |task| (task.pid, names[&task.pid]))
     })
+}
+
+/// Blocked time for each file that is known, with its mount.
+pub fn by_file(capture: &Capture) -> Vec<(&str, Option<&Mount>, Totals)> {
+    let mut mounts = BTreeMap::new();
+    let sums = sum_by(sleeps(capture), |pair| {
+        let path = path_of(capture, pair.file)?;
+        mounts.insert(path, mount_of(capture, pair.file));
+        Some(path)
+    });
+    (sums.into_iter())
+        .filter_map(|(path, totals)| Some((path?, mounts[path?], totals)))
+        .collect()
+}
+
+/// Blocked time for each mount that is known.
+pub fn by_mount(capture: &Capture) -> Vec<(&Mount, Totals)> {
+    let mut mounts = BTreeMap::new();
+    let sums = sum_by(sleeps(capture), |pair| {
+        let mount = mount_of(capture, pair.file)?;
+        let key = (&mount.path, &mount.server, &mount.version);
+        mounts.insert(key, mount);
+        Some(key)
+    });
+    (sums.into_iter())
+        .filter_map(|(key, totals)| Some((mounts[&key?], totals)))
+        .collect()
 }
 
 pub fn left_out(capture: &Capture) -> impl Iterator<Item = &Pair> {

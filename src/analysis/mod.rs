@@ -1,4 +1,13 @@
 //! Questions asked of a capture. Everything here is pure.
 
 pub mod breakdown;
+pub mod cause;
+pub mod chain;
+pub mod diagnosis;
+pub mod filter;
 pub mod frames;
+mod overlap;
+#[cfg(any(feature = "record", test))]
+pub mod snapshot;
+pub mod timeline;
+pub mod verdict;

@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::values;
 use crate::capture::Stacks;
-use crate::output::{Format, Sides, View};
+use crate::output::{Format, Root, Sides, View};
 
 /// Shows what blocked on NFS, for how long, and who woke it.
 ///
@@ -27,12 +27,15 @@ const EXAMPLES: &str = "\
 Examples:
   offwake-nfs -p 2210 10                     one process's NFS opens, for ten seconds
   offwake-nfs --scope nfs --comm php-fpm 10  every NFS wait of a pool of workers
-  offwake-nfs report x.offwake -o x.svg      draw a saved capture again";
+  offwake-nfs report x.offwake -o x.svg      draw a saved capture again
+  dmesg | offwake-nfs explain                why the hung tasks in the log were stuck";
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Render a saved capture; needs no root
     Report(super::report::ReportArgs),
+    /// Name the cause of pasted kernel stacks, such as hung-task messages; needs no root
+    Explain(super::explain::ExplainArgs),
     /// Say what works on this host, and how to mend the rest
     #[cfg(feature = "record")]
     Check,
@@ -65,6 +68,15 @@ enum SideName {
     Waker,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum RootName {
+    Cause,
+    File,
+    Mount,
+    Server,
+    Task,
+}
+
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
@@ -77,6 +89,15 @@ pub struct OutputArgs {
     /// The same as --format folded
     #[arg(short, long)]
     folded: bool,
+    /// What stands at the root of the graph and of folded stacks
+    #[arg(long, default_value = "task")]
+    by: RootName,
+    /// Show only waits on the NFS mount at PATH; a saved capture keeps them all
+    #[arg(long, value_name = "PATH")]
+    mount: Option<PathBuf>,
+    /// Above each waker, stack what the lock's holder or the state manager was blocked on
+    #[arg(long)]
+    chain: bool,
     /// Which half of each pair to show
     #[arg(long, default_value = "both")]
     side: SideName,
@@ -116,6 +137,15 @@ impl OutputArgs {
                 _ => Stacks::Both,
             },
             delimited: self.delimited,
+            root: match self.by {
+                RootName::Cause => Root::Cause,
+                RootName::File => Root::File,
+                RootName::Mount => Root::Mount,
+                RootName::Server => Root::Server,
+                RootName::Task => Root::Task,
+            },
+            mount: self.mount.clone(),
+            chain: self.chain,
         }
     }
 }

@@ -43,7 +43,8 @@ pub fn to_files(capture: &Capture, view: &View, files: &[OutputFile]) -> Result<
 pub fn to_stdout(capture: &Capture, view: &View, format: Format) -> Result<()> {
     let printed = print(|out| format.write(capture, view, out));
     if format != Format::Summary {
-        notes::caveats(capture).iter().for_each(note);
+        let caveats = notes::caveats_in(view, &view.narrow(capture));
+        caveats.iter().for_each(note);
     }
     printed
 }

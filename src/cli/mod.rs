@@ -4,6 +4,7 @@ mod args;
 #[cfg(feature = "record")]
 mod check;
 mod deliver;
+mod explain;
 mod report;
 mod save;
 #[cfg(feature = "record")]
@@ -33,6 +34,7 @@ pub fn run() -> ExitCode {
 fn dispatch(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Some(Command::Report(args)) => report::run(&args),
+        Some(Command::Explain(args)) => explain::run(&args),
         #[cfg(feature = "record")]
         Some(Command::Check) => check::run(),
         #[cfg(feature = "record")]

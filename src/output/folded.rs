@@ -1,11 +1,15 @@
 //! Folded stacks, as bcc writes them and flamegraph.pl reads them.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use ahash::AHashMap;
 
-use super::{Sides, View, names, units};
-use crate::capture::{Capture, FrameId, Pair};
+use super::{Root, Sides, View, names, units};
+use crate::analysis::chain::{Chain, Chains};
+use crate::analysis::diagnosis::Diagnoses;
+use crate::analysis::filter::{mount_of, path_of, server_of};
+use crate::capture::{Capture, FrameId, Pair, PairId, Role, WakerKind};
 
 /// Folds pairs into lines. Each name is made harmless once.
 struct Folder<'a> {
@@ -58,6 +62,49 @@ impl Folder<'_> {
         line.pop();
         line
     }
+
+    fn hops(&self, chain: &Chain) -> BTreeMap<String, u64> {
+        let mut hops = BTreeMap::<String, u64>::new();
+        for (&pair, &ns) in chain.links().iter().flat_map(|link| &link.1.blocked_on) {
+            let sum = hops
+                .entry(self.fold(&self.capture.pairs[pair]))
+                .or_default();
+            *sum = sum.saturating_add(ns);
+        }
+        hops
+    }
+}
+
+/// The frame that `--by` puts under a pair's task.
+fn root(diagnoses: &Diagnoses, by: Root, id: PairId) -> Option<String> {
+    let capture = diagnoses.capture;
+    let pair = &capture.pairs[id];
+    let (name, otherwise) = match by {
+        Root::Task => return None,
+        Root::Cause if pair.waker_kind == WakerKind::Preempted => (None, "[preempted]"),
+        Root::Cause => (Some(diagnoses.of_pair(id).cause.id()), ""),
+        Root::File => (path_of(capture, pair.file), "[no file]"),
+        Root::Mount => {
+            let mount = mount_of(capture, pair.file);
+            (mount.map(|mount| mount.path.as_str()), "[no mount]")
+        }
+        Root::Server => (server_of(capture, pair), "[no server]"),
+    };
+    Some(name.map_or(otherwise.into(), names::frame))
+}
+
+/// Divides a stack's time among its hops. Running sums are rounded, so the total is unchanged.
+fn split(stack: String, ns: u64, hops: BTreeMap<String, u64>) -> Vec<(u64, String)> {
+    let hops = hops.into_iter();
+    let mut parts = Vec::from_iter(hops.map(|(hop, ns)| (ns, format!("{stack};--;{hop}"))));
+    parts.push((ns, stack));
+    let mut so_far_ns = 0u64;
+    for (value, _) in &mut parts {
+        let before_us = units::microseconds(so_far_ns);
+        so_far_ns = so_far_ns.saturating_add(*value).min(ns);
+        *value = units::microseconds(so_far_ns) - before_us;
+    }
+    parts
 }
 
 /// Each distinct stack with its microseconds, lightest first. Wakers' frames end in `waker_tag`.
@@ -77,14 +124,26 @@ pub fn lines(capture: &Capture, view: &View, waker_tag: &str) -> Vec<(u64, Strin
             .map(|task| names::task(&task.name))
             .collect(),
     };
-    let mut sums = AHashMap::<String, u64>::new();
-    for pair in capture.pairs_in_scope() {
-        let sum = sums.entry(folder.fold(pair)).or_default();
+    let diagnoses = Diagnoses::new(capture);
+    let mut sums = AHashMap::<String, (u64, Vec<PairId>)>::new();
+    let pairs = capture.pairs.iter().enumerate();
+    for (id, pair) in pairs.filter(|(_, pair)| pair.role == Role::InScope) {
+        let stack = match root(&diagnoses, view.root, id) {
+            Some(root) => format!("{root};{}", folder.fold(pair)),
+            None => folder.fold(pair),
+        };
+        let (sum, pairs) = sums.entry(stack).or_default();
         *sum = sum.saturating_add(pair.value_ns());
+        pairs.push(id);
     }
+    let chains = view.chain.then(|| Chains::new(&diagnoses));
+    let hops = |pairs| match &chains {
+        Some(chains) => folder.hops(&chains.of_pairs(pairs)),
+        None => BTreeMap::new(),
+    };
     let mut lines: Vec<_> = sums
         .into_iter()
-        .map(|(stack, ns)| (units::microseconds(ns), stack))
+        .flat_map(|(stack, (ns, pairs))| split(stack, ns, hops(pairs)))
         .filter(|(us, _)| *us > 0)
         .collect();
     lines.sort_unstable();

@@ -1,18 +1,29 @@
 //! A capture in each format.
 
+pub mod explain;
 mod folded;
 mod json;
+#[cfg(any(feature = "record", test))]
+#[allow(dead_code)]
+pub mod jsonl;
 pub mod names;
 pub mod notes;
+#[cfg(any(feature = "record", test))]
+#[allow(dead_code)]
+pub mod now;
 mod stacks;
 mod summary;
 mod svg;
+#[cfg(test)]
+mod tests;
 pub mod units;
+mod verdict;
 mod view;
+mod words;
 
 use std::io::{self, Write};
 
-pub use view::{Sides, View};
+pub use view::{Root, Sides, View};
 
 use crate::capture::Capture;
 
@@ -36,12 +47,13 @@ impl Format {
     ];
 
     pub fn write(self, capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<()> {
+        let shown = || view.narrow(capture);
         match self {
-            Self::Summary => summary::write(capture, out),
-            Self::Folded => folded::write(capture, view, out),
-            Self::Stacks => stacks::write(capture, view, out),
-            Self::Json => json::write(capture, out),
-            Self::Svg => svg::write(capture, view, out),
+            Self::Summary => summary::write(&shown(), view, out),
+            Self::Folded => folded::write(&shown(), view, out),
+            Self::Stacks => stacks::write(&shown(), view, out),
+            Self::Json => json::write(&shown(), view, out),
+            Self::Svg => svg::write(&shown(), view, out),
             Self::Capture => capture.write(out),
         }
     }

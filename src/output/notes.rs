@@ -1,8 +1,13 @@
 //! The sentences that every report shares: what was found, left out and lost.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use super::names::{self, plain};
 use super::units::{count, duration, utc};
+use super::{View, words};
 use crate::analysis::breakdown::{self, sleeps, sum};
+use crate::analysis::filter::is_at;
 use crate::capture::{Capture, Loss, Meta, Scope};
 
 pub fn scope(scope: &Scope) -> String {
@@ -27,11 +32,25 @@ pub fn headline(capture: &Capture) -> String {
         ref many => format!("{} were", count(many.len() as u64, "process")),
     };
     let blocked = duration(blocked_ns);
+    let mount = main_mount(capture, blocked_ns).unwrap_or_default();
     if blocked_ns <= capture.meta.window_ns {
-        format!("{who} blocked for {blocked} of {window}{place}")
+        format!("{who} blocked for {blocked} of {window}{place}{mount}")
     } else {
-        format!("{who} blocked{place} for {blocked}, summed over threads, in {window}")
+        format!("{who} blocked for {blocked}, summed over threads, in {window}{place}{mount}")
     }
+}
+
+/// The end of the headline: the mount with the most time.
+fn main_mount(capture: &Capture, blocked_ns: u64) -> Option<String> {
+    let (mount, totals) = *breakdown::by_mount(capture).first()?;
+    let mount = words::mount(mount);
+    Some(if totals.blocked_ns < blocked_ns - blocked_ns / 100 {
+        format!(", {} of it on {mount}", duration(totals.blocked_ns))
+    } else if capture.meta.scope == Scope::Nfs {
+        format!(" at {mount}")
+    } else {
+        format!(" on {mount}")
+    })
 }
 
 /// Host, kernel, time, window and what was traced.
@@ -127,13 +146,48 @@ fn loss(loss: &Loss) -> String {
 
 /// All that the reader of a graph must know beside it; empty when the graph is the whole story.
 pub fn caveats(capture: &Capture) -> Vec<String> {
+    why_empty(capture)
+        .into_iter()
+        .chain(gaps(capture))
+        .collect()
+}
+
+/// The caveats of a capture that `view` has narrowed.
+pub fn caveats_in(view: &View, capture: &Capture) -> Vec<String> {
+    match &view.mount {
+        Some(path) => [mount_filter(capture, path)]
+            .into_iter()
+            .chain(gaps(capture))
+            .collect(),
+        None => caveats(capture),
+    }
+}
+
+fn mount_filter(capture: &Capture, path: &Path) -> String {
+    let wanted = path.to_string_lossy();
+    let wanted = plain(&wanted);
+    if !capture.mounts.iter().any(|mount| is_at(mount, path)) {
+        let known = BTreeSet::from_iter(capture.mounts.iter().map(|mount| plain(&mount.path)));
+        let remedy = match Vec::from_iter(known).join(", ") {
+            known if known.is_empty() => "It has none; drop --mount".into(),
+            known => format!("Give --mount one of: {known}"),
+        };
+        format!("The capture has no NFS mount at {wanted}. {remedy}.")
+    } else if capture.pairs_in_scope().next().is_none() {
+        format!("No wait in scope was seen on {wanted}. Drop --mount to see any others.")
+    } else {
+        format!("Only waits seen on {wanted} are shown.")
+    }
+}
+
+/// What was left out, could not be observed or was lost.
+fn gaps(capture: &Capture) -> Vec<String> {
     let notes = capture
         .meta
         .notes
         .iter()
         .map(|note| plain(note).into_owned());
-    (why_empty(capture).into_iter())
-        .chain(left_out(capture))
+    (left_out(capture).into_iter())
         .chain(notes)
         .chain(capture.losses.iter().map(loss))
         .collect()
@@ -141,7 +195,18 @@ pub fn caveats(capture: &Capture) -> Vec<String> {
 
 /// The caveats, and a word that nothing was lost if that is so.
 pub fn footnotes(capture: &Capture) -> Vec<String> {
-    let mut lines = caveats(capture);
+    with_all_clear(capture, caveats(capture))
+}
+
+/// The footnotes of a capture that `view` has narrowed.
+pub fn footnotes_in(view: &View, capture: &Capture) -> Vec<String> {
+    match view.mount {
+        Some(_) => with_all_clear(capture, caveats_in(view, capture)),
+        None => footnotes(capture),
+    }
+}
+
+fn with_all_clear(capture: &Capture, mut lines: Vec<String>) -> Vec<String> {
     if capture.losses.is_empty() {
         lines.push("Nothing was lost.".into());
     }

@@ -1,5 +1,7 @@
 //! Numbers as people read them.
 
+use std::ops::Range;
+
 /// Three significant digits: `5.06 s`, `3.10 ms`, `12 µs`.
 pub fn duration(ns: u64) -> String {
     let (value, unit) = match ns {
@@ -34,6 +36,20 @@ pub fn count(n: u64, noun: &str) -> String {
 pub fn utc(unix_ns: i64, format: &str) -> String {
     let time = jiff::Timestamp::from_nanosecond(unix_ns.into()).unwrap_or_default();
     time.strftime(format).to_string()
+}
+
+/// A histogram over powers of two of microseconds, from its first used bucket to its last.
+pub fn log2_buckets(counts: &[u64]) -> Vec<(Range<u64>, u64)> {
+    // No later bucket fits 64 bits of nanoseconds.
+    let counts = &counts[..counts.len().min(54)];
+    let first = counts.iter().position(|&n| n > 0).unwrap_or(counts.len());
+    let end = counts
+        .iter()
+        .rposition(|&n| n > 0)
+        .map_or(0, |last| last + 1);
+    let from_ns = |bucket: usize| if bucket == 0 { 0 } else { 1000 << bucket };
+    let buckets = (first..end).map(|at| (from_ns(at)..from_ns(at + 1), counts[at]));
+    buckets.collect()
 }
 
 #[cfg(test)]

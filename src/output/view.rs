@@ -1,5 +1,9 @@
 //! Which parts of each pair to show.
 
+use std::borrow::Cow;
+use std::path::PathBuf;
+
+use crate::analysis::filter;
 use crate::capture::{Capture, FrameId, Side, StackId, Stacks};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -10,15 +14,39 @@ pub enum Sides {
     Waker,
 }
 
+/// What stands at the root of the graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Root {
+    Cause,
+    File,
+    Mount,
+    Server,
+    #[default]
+    Task,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct View {
     pub sides: Sides,
     pub stacks: Stacks,
     /// Put a delimiter between user and kernel frames.
     pub delimited: bool,
+    pub root: Root,
+    /// Show only the waits on this mount point.
+    pub mount: Option<PathBuf>,
+    /// Stack what a lock's holder or the state manager was blocked on above the waker.
+    pub chain: bool,
 }
 
 impl View {
+    /// The capture with only the chosen mount's waits in scope.
+    pub fn narrow<'a>(&self, capture: &'a Capture) -> Cow<'a, Capture> {
+        match &self.mount {
+            Some(path) => Cow::Owned(filter::on_mount(capture, path)),
+            None => Cow::Borrowed(capture),
+        }
+    }
+
     /// One side's frames, outermost first; `None` is the delimiter.
     pub fn frames<'a>(
         &self,

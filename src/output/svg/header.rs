@@ -4,14 +4,16 @@ use inferno::flamegraph::color::Color;
 use quick_xml::escape::escape;
 
 use super::{WIDTH, palette};
+use crate::analysis::diagnosis::Diagnoses;
 use crate::capture::Capture;
-use crate::output::{Sides, View, notes};
+use crate::output::{Sides, View, notes, verdict};
 
 const MARGIN: usize = 10;
 /// The advance of a monospace character, in percent of the font's size, rounded up.
 const CHARACTER_PERCENT: usize = 61;
 const TEXT_SIZE: usize = 12;
 const TITLE_SIZE: usize = 17;
+const MAX_CAUSES: usize = 4;
 
 #[derive(Default)]
 pub struct Header {
@@ -26,8 +28,9 @@ impl Header {
             ..Self::default()
         };
         header.paragraph(&notes::headline(capture), TITLE_SIZE, "font-weight:bold");
+        header.verdict(capture);
         header.paragraph(&notes::provenance(&capture.meta), TEXT_SIZE, "fill:#555");
-        for note in notes::footnotes(capture) {
+        for note in notes::footnotes_in(view, capture) {
             header.paragraph(&note, TEXT_SIZE, "fill:#555");
         }
         if has_graph {
@@ -47,7 +50,8 @@ impl Header {
         // inferno's own Search button is nearly invisible until the pointer finds it.
         format!(
             "<style>#search {{ opacity:0.6 }}</style>\
-             <g id=\"header\" font-family=\"monospace\" transform=\"translate(0 -{height})\">\
+             <g id=\"header\" font-family=\"monospace\" xml:space=\"preserve\" \
+             transform=\"translate(0 -{height})\">\
              <rect width=\"{WIDTH}\" height=\"{}\" fill=\"#fff\"/>{elements}</g>",
             height + 1,
         )
@@ -65,6 +69,20 @@ impl Header {
             self.bottom += size * 3 / 2;
             self.text(MARGIN, &line, size, style);
         }
+    }
+
+    fn verdict(&mut self, capture: &Capture) {
+        let diagnoses = Diagnoses::new(capture);
+        let verdict = verdict::Verdict::new(&diagnoses);
+        self.bottom += MARGIN / 2;
+        for line in verdict
+            .brief(MAX_CAUSES)
+            .into_iter()
+            .chain(verdict.advice())
+        {
+            self.paragraph(&line, TEXT_SIZE, "white-space:pre");
+        }
+        self.bottom += MARGIN / 2;
     }
 
     fn legend(&mut self, sides: Sides) {

@@ -1,15 +1,21 @@
 //! The JSON summary. Fields may be added, never changed: see docs/formats.md.
 
+pub mod objects;
+
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::{notes, units};
+use super::verdict::Verdict;
+use super::{View, notes, units};
 use crate::analysis::breakdown::{self, ended_by, sleeps, sum};
+use crate::analysis::diagnosis::Diagnoses;
+use crate::analysis::timeline;
 use crate::capture::{Capture, Loss, Scope, WakerKind};
+use objects::Objects;
 
-const SCHEMA: u32 = 1;
+pub const SCHEMA: u32 = 1;
 
 fn loss(loss: &Loss) -> Value {
     json!({
@@ -21,7 +27,33 @@ fn loss(loss: &Loss) -> Value {
     })
 }
 
-pub fn write(capture: &Capture, out: &mut dyn Write) -> io::Result<()> {
+fn open_latency(capture: &Capture) -> Value {
+    let latency = &capture.open_latency;
+    let buckets = units::log2_buckets(&latency.log2_us)
+        .into_iter()
+        .map(|(ns, opens)| json!({"from_ns": ns.start, "below_ns": ns.end, "opens": opens}));
+    json!({
+        "opens": latency.opens(),
+        "total_ns": latency.total_ns,
+        "buckets": Vec::from_iter(buckets),
+    })
+}
+
+fn files(capture: &Capture) -> Vec<Value> {
+    let files = breakdown::by_file(capture).into_iter();
+    Vec::from_iter(files.map(|(path, mount, totals)| {
+        json!({
+            "file": path,
+            "mount": mount.map(|mount| &mount.path),
+            "server": mount.map(|mount| &mount.server),
+            "blocked_ns": totals.blocked_ns,
+            "waits": totals.waits,
+            "longest_ns": totals.longest_ns,
+        })
+    }))
+}
+
+pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<()> {
     let meta = &capture.meta;
     let totals = sum(sleeps(capture));
     let (scope, inside) = match &meta.scope {
@@ -51,8 +83,17 @@ pub fn write(capture: &Capture, out: &mut dyn Write) -> io::Result<()> {
         .iter()
         .map(|loss| (loss.kind.id(), loss.count));
 
-    let summary = json!({
+    let diagnoses = Diagnoses::new(capture);
+    let verdict = Verdict::new(&diagnoses);
+    let objects = Objects::new(&diagnoses, &verdict.chains);
+    let causes = verdict.causes.iter().map(|cause| objects.cause(cause));
+    let slow_opens = timeline::slow_opens(capture);
+
+    let mut summary = json!({
         "schema": SCHEMA,
+        "headline": notes::headline(capture),
+        "causes": Vec::from_iter(causes),
+        "next": verdict.next(),
         "host": meta.host,
         "kernel": meta.kernel,
         "start": units::utc(meta.start_unix_ns, "%FT%T%.3fZ"),
@@ -75,8 +116,15 @@ pub fn write(capture: &Capture, out: &mut dyn Write) -> io::Result<()> {
         "losses": BTreeMap::from_iter(losses),
         "loss_details": Vec::from_iter(capture.losses.iter().map(loss)),
         "mounts": capture.mounts,
-        "notes": notes::caveats(capture),
+        "notes": notes::caveats_in(view, capture),
+        "open_latency": open_latency(capture),
     });
+    // These can be large, and json! would copy them.
+    summary["files"] = files(capture).into();
+    summary["slow_opens"] = slow_opens
+        .iter()
+        .map(|open| objects.slow_open(open))
+        .collect();
     serde_json::to_writer_pretty(&mut *out, &summary)?;
     writeln!(out)
 }

@@ -1,0 +1,76 @@
+//! Divides each slow open into parts that add up.
+
+use std::cmp::Reverse;
+
+use ahash::AHashMap;
+
+use super::breakdown::Thread;
+use crate::capture::{Capture, Open, Wait, WakerKind};
+
+pub struct Step<'a> {
+    pub wait: &'a Wait,
+    pub offset_ns: u64,
+    /// The part of the wait that lies inside the open.
+    pub blocked_ns: u64,
+}
+
+pub struct Timeline<'a> {
+    pub open: &'a Open,
+    pub steps: Vec<Step<'a>>,
+    /// Sleeps too short to have been kept singly.
+    pub unlisted_ns: u64,
+    pub runqueue_ns: u64,
+    pub on_cpu_ns: u64,
+}
+
+impl<'a> Timeline<'a> {
+    /// `waits` are those of the open's thread, in order.
+    fn new(open: &'a Open, waits: &[&'a Wait]) -> Self {
+        let first = waits.partition_point(|wait| wait.start_at_ns < open.start_at_ns);
+        let mut left_ns = open.duration_ns;
+        let mut take = |ns: u64| {
+            let taken = ns.min(left_ns);
+            left_ns -= taken;
+            taken
+        };
+        let steps: Vec<_> = (waits[first..].iter())
+            .map(|&wait| (wait, wait.start_at_ns - open.start_at_ns))
+            .take_while(|&(_, offset_ns)| offset_ns < open.duration_ns)
+            .map(|(wait, offset_ns)| Step {
+                wait,
+                offset_ns,
+                blocked_ns: take(wait.blocked_ns.min(open.duration_ns - offset_ns)),
+            })
+            .collect();
+        let listed_ns: u64 = steps.iter().map(|step| step.blocked_ns).sum();
+        Self {
+            open,
+            steps,
+            unlisted_ns: take(open.blocked_ns.saturating_sub(listed_ns)),
+            runqueue_ns: take(open.runqueue_ns),
+            on_cpu_ns: take(u64::MAX),
+        }
+    }
+}
+
+/// The slowest open comes first.
+pub fn slow_opens(capture: &Capture) -> Vec<Timeline<'_>> {
+    let mut by_thread = AHashMap::<Thread, Vec<&Wait>>::new();
+    for wait in &capture.waits {
+        let pair = &capture.pairs[wait.pair];
+        let slept = pair.waker_kind != WakerKind::Preempted;
+        if let Some(task) = pair.blocked.task.filter(|_| slept) {
+            let thread = Thread::of(capture, task);
+            by_thread.entry(thread).or_default().push(wait);
+        }
+    }
+    (by_thread.values_mut()).for_each(|waits| waits.sort_by_key(|wait| wait.start_at_ns));
+
+    let timelines = capture.slow_opens.iter().map(|open| {
+        let waits = by_thread.get(&Thread::of(capture, open.task));
+        Timeline::new(open, waits.map_or(&[], Vec::as_slice))
+    });
+    let mut timelines = Vec::from_iter(timelines);
+    timelines.sort_by_key(|line| (Reverse(line.open.duration_ns), line.open.start_at_ns));
+    timelines
+}

@@ -1,0 +1,141 @@
+//! Blocked time by cause.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::breakdown::{self, Waker, sum, sum_by};
+use super::cause::{Cause, Diagnosis};
+use super::diagnosis::Diagnoses;
+use super::frames::waiting_function;
+use crate::capture::{Capture, PairId, Rpc, RpcStage, Totals};
+
+/// Some pairs that have something in common.
+pub struct Group<K> {
+    pub key: K,
+    pub totals: Totals,
+    /// Never empty.
+    pub pairs: Vec<PairId>,
+}
+
+/// The longest comes first.
+fn group_by<K: Ord>(
+    capture: &Capture,
+    pairs: impl IntoIterator<Item = PairId>,
+    key: impl Fn(PairId) -> K,
+) -> Vec<Group<K>> {
+    let mut groups = BTreeMap::<K, Vec<PairId>>::new();
+    for pair in pairs {
+        groups.entry(key(pair)).or_default().push(pair);
+    }
+    let groups = groups.into_iter().map(|(key, pairs)| Group {
+        key,
+        totals: sum(pairs.iter().map(|&pair| &capture.pairs[pair])),
+        pairs,
+    });
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|group| Reverse(group.totals.blocked_ns));
+    groups
+}
+
+pub fn causes(diagnoses: &Diagnoses) -> Vec<Group<Cause>> {
+    let capture = diagnoses.capture;
+    let sleeps = (0..capture.pairs.len()).filter(|&id| breakdown::is_sleep(&capture.pairs[id]));
+    group_by(capture, sleeps, |id| diagnoses.of_pair(id).cause)
+}
+
+/// One kind of wait within a cause.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Part<'a> {
+    pub diagnosis: Diagnosis,
+    pub op: Option<&'a str>,
+    pub function: &'a str,
+    /// Tells parts apart only where the cause explains nothing.
+    waker: Option<Waker<'a>>,
+}
+
+impl<'a> Part<'a> {
+    pub fn of(diagnoses: &Diagnoses<'a>, id: PairId) -> Self {
+        let capture = diagnoses.capture;
+        let (pair, diagnosis) = (&capture.pairs[id], diagnoses.of_pair(id));
+        Self {
+            diagnosis,
+            op: breakdown::operation(pair),
+            function: waiting_function(capture, pair),
+            waker: (!diagnosis.cause.explains()).then(|| Waker::of(capture, pair)),
+        }
+    }
+}
+
+impl Group<Cause> {
+    pub fn parts<'a>(&self, diagnoses: &Diagnoses<'a>) -> Vec<Group<Part<'a>>> {
+        let pairs = self.pairs.iter().copied();
+        group_by(diagnoses.capture, pairs, |id| Part::of(diagnoses, id))
+    }
+
+    /// The diagnosis with the most time, and the largest part that has it.
+    pub fn leading_part<'a>(&self, diagnoses: &Diagnoses<'a>) -> Group<Part<'a>> {
+        let (capture, pairs) = (diagnoses.capture, self.pairs.iter().copied());
+        let leading = group_by(capture, pairs, |id| diagnoses.of_pair(id)).swap_remove(0);
+        group_by(capture, leading.pairs, |id| Part::of(diagnoses, id)).swap_remove(0)
+    }
+}
+
+impl<K> Group<K> {
+    pub fn wakers<'a>(&self, capture: &'a Capture) -> Vec<(Waker<'a>, Totals)> {
+        let pairs = self.pairs.iter().map(|&id| &capture.pairs[id]);
+        sum_by(pairs, |pair| Waker::of(capture, pair))
+    }
+
+    /// The mean over the waits that were kept singly.
+    pub fn rpc_times(&self, capture: &Capture) -> Option<RpcTimes> {
+        let mut waits = 0;
+        let mut sum = RpcTimes::default();
+        for wait in &capture.waits {
+            if let (Some(rpc), Ok(_)) = (&wait.rpc, self.pairs.binary_search(&wait.pair)) {
+                let times = RpcTimes::of(rpc);
+                sum.queued_ns = sum.queued_ns.saturating_add(times.queued_ns);
+                sum.server_ns = sum.server_ns.saturating_add(times.server_ns);
+                waits += 1;
+            }
+        }
+        Some(RpcTimes {
+            queued_ns: sum.queued_ns.checked_div(waits)?,
+            server_ns: sum.server_ns / waits,
+        })
+    }
+}
+
+/// How a wait for an RPC divides between this host and the server.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct RpcTimes {
+    pub queued_ns: u64,
+    pub server_ns: u64,
+}
+
+impl RpcTimes {
+    pub fn of(rpc: &Rpc) -> Self {
+        let mut times = Self::default();
+        for (&stage, &ns) in &rpc.stages_ns {
+            match stage {
+                RpcStage::Server => times.server_ns = ns,
+                _ => times.queued_ns = times.queued_ns.saturating_add(ns),
+            }
+        }
+        times
+    }
+}
+
+/// What a linked task was blocked on, longest first.
+pub fn hops<'a>(
+    diagnoses: &Diagnoses<'a>,
+    blocked_on: &BTreeMap<PairId, u64>,
+) -> Vec<(Part<'a>, u64)> {
+    let mut sums = BTreeMap::<Part, u64>::new();
+    for (&pair, &ns) in blocked_on {
+        let sum = sums.entry(Part::of(diagnoses, pair)).or_default();
+        *sum = sum.saturating_add(ns);
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|&(_, ns)| Reverse(ns));
+    sums
+}

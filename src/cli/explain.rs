@@ -1,0 +1,57 @@
+//! `offwake-nfs explain`: names the cause of pasted kernel stacks.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::{Args, ValueEnum};
+
+use super::{note, print};
+use crate::input::paste;
+use crate::output::explain;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum FormatName {
+    Summary,
+    Json,
+}
+
+#[derive(Debug, Args)]
+pub struct ExplainArgs {
+    /// Text with kernel stacks in it, or - for standard input
+    #[arg(default_value = "-")]
+    file: PathBuf,
+    /// What standard output carries
+    #[arg(long, default_value = "summary")]
+    format: FormatName,
+}
+
+pub fn run(args: &ExplainArgs) -> Result<()> {
+    if args.file != Path::new("-") {
+        let name = args.file.display().to_string();
+        let file = File::open(&args.file).with_context(|| format!("cannot read {name}"))?;
+        return explain(file, &name, args.format);
+    }
+    if io::stdin().is_terminal() {
+        note("Paste the stacks, then press Ctrl-D.");
+    }
+    explain(io::stdin().lock(), "standard input", args.format)
+}
+
+fn explain(input: impl Read, name: &str, format: FormatName) -> Result<()> {
+    let unreadable = |error| anyhow!("cannot read {name}: {error}");
+    let mut stacks = paste::stacks(input);
+    let Some(first) = stacks.next().transpose().map_err(unreadable)? else {
+        bail!(
+            "no kernel stack found in {name}; give plain text with frames such as \
+             \"nfs4_do_open+0x1a/0x30\": a hung-task message with its Call Trace, /proc/PID/stack, \
+             or the kernel log after `echo w > /proc/sysrq-trigger`"
+        );
+    };
+    let mut failure = None;
+    let rest = stacks.map_while(|stack| stack.map_err(|error| failure = Some(error)).ok());
+    let stacks = [first].into_iter().chain(rest);
+    print(|out| explain::write(stacks, format == FormatName::Json, out))?;
+    failure.map(unreadable).map_or(Ok(()), Err)
+}

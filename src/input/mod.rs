@@ -1,0 +1,3 @@
+//! Reads text that other tools wrote.
+
+pub mod paste;

@@ -1,0 +1,59 @@
+//! Finds kernel stacks in pasted text, in constant memory.
+//!
+//! `lines` undoes what transport did to the text, `marks` recognises what is on a line, and
+//! `assemble` decides where one stack ends and the next begins.
+
+mod assemble;
+mod lines;
+mod marks;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Read};
+
+use crate::capture::Frame;
+use assemble::Assembler;
+use lines::Lines;
+
+/// What the text says of a task beside its stack.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Task {
+    pub name: Option<String>,
+    pub pid: Option<u32>,
+    /// From a hung-task message: blocked for more than this.
+    pub blocked_s: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stack {
+    pub task: Task,
+    /// Innermost first; never empty.
+    pub frames: Vec<Frame>,
+    /// The kernel marked every frame with `?`.
+    pub guessed: bool,
+    /// Where the first frame stands, counting from 1.
+    pub line: u64,
+}
+
+pub fn stacks(input: impl Read) -> impl Iterator<Item = io::Result<Stack>> {
+    let mut lines = Lines::new(input);
+    let mut assembler = Assembler::default();
+    std::iter::from_fn(move || {
+        loop {
+            if let Some(stack) = assembler.pop() {
+                return Some(Ok(stack));
+            }
+            match lines.next_line() {
+                Ok(Some((number, text))) => {
+                    text.split('\n')
+                        .for_each(|line| assembler.read(number, line));
+                }
+                Ok(None) => {
+                    assembler.end_stack();
+                    return assembler.pop().map(Ok);
+                }
+                Err(error) => return Some(Err(error)),
+            }
+        }
+    })
+}

@@ -1,0 +1,124 @@
+//! The tasks that are blocked on NFS at one instant.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::json::{SCHEMA, objects};
+use super::names::plain;
+use super::units::{count, duration, utc};
+use super::words;
+use crate::analysis::breakdown::operation;
+use crate::analysis::diagnosis::Diagnoses;
+use crate::analysis::filter::{mount_of, path_of, server_of};
+use crate::analysis::frames::{inside_out, waiting_function};
+use crate::analysis::snapshot::{self, Blocked};
+use crate::capture::Capture;
+
+const MAX_TASKS_PER_GROUP: usize = 10;
+
+pub fn write(capture: &Capture, json: bool, out: &mut dyn Write) -> io::Result<()> {
+    let groups = snapshot::groups(&Diagnoses::new(capture));
+    // Holders come first, and mending them frees the rest.
+    let next = groups.first().map(|group| group[0].diagnosis.next());
+    if !json {
+        return write_text(capture, &groups, next, out);
+    }
+    let tasks = groups.iter().flatten().map(|task| object(capture, task));
+    let report = json!({
+        "schema": SCHEMA,
+        "host": capture.meta.host,
+        "kernel": capture.meta.kernel,
+        "time": utc(capture.meta.start_unix_ns, "%FT%T%.3fZ"),
+        "tasks": Vec::from_iter(tasks),
+        "next": next,
+        "notes": capture.meta.notes,
+    });
+    serde_json::to_writer_pretty(&mut *out, &report)?;
+    writeln!(out)
+}
+
+fn object(capture: &Capture, blocked: &Blocked) -> Value {
+    let Blocked {
+        pair, diagnosis, ..
+    } = blocked;
+    let task = pair.blocked.task.map(|task| &capture.tasks[task]);
+    let mount = mount_of(capture, pair.file);
+    let behind = blocked.behind.map(|task| &capture.tasks[task]);
+    json!({
+        "cause": diagnosis.cause.id(),
+        "detail": diagnosis.detail_id(),
+        "explanation": diagnosis.meaning(),
+        "confirmed": diagnosis.confirmed,
+        "pid": task.map(|task| task.pid),
+        "tid": task.map(|task| task.tid),
+        "task": task.map(|task| &task.name),
+        "file": path_of(capture, pair.file),
+        "mount": mount.map(|mount| &mount.path),
+        "server": server_of(capture, pair),
+        "nfs_version": mount.and_then(|mount| mount.version.as_ref()),
+        "function": waiting_function(capture, pair),
+        "rpc": objects::rpc(pair, blocked.wait),
+        "behind": behind.map(|task| json!({"task": task.name, "pid": task.pid, "tid": task.tid})),
+        "victims": blocked.victims,
+        "stack": Vec::from_iter(inside_out(capture, pair).map(|frame| &frame.name)),
+    })
+}
+
+fn row(capture: &Capture, blocked: &Blocked) -> String {
+    let (pair, diagnosis) = (blocked.pair, blocked.diagnosis);
+    let task = pair.blocked.task.map(|task| &capture.tasks[task]);
+    let mut facts = vec![format!("in {}", plain(waiting_function(capture, pair)))];
+    facts.push(words::explanation(diagnosis, operation(pair)));
+    if let Some(rpc) = blocked.wait.rpc.as_ref().filter(|rpc| rpc.age_ns > 0) {
+        facts.push(format!("RPC {} old", duration(rpc.age_ns)));
+    }
+    if let Some(task) = blocked.behind {
+        facts.push(format!("behind {}", words::task(&capture.tasks[task])));
+    }
+    if blocked.victims > 0 {
+        facts.push(format!(
+            "holds up {}",
+            count(blocked.victims as u64, "task")
+        ));
+    }
+    let mut columns = vec![task.map_or("[unknown]".into(), words::task)];
+    columns.extend(path_of(capture, pair.file).map(|path| plain(path).into()));
+    columns.push(facts.join(", "));
+    columns.join("  ")
+}
+
+fn write_text(
+    capture: &Capture,
+    groups: &[Vec<Blocked>],
+    next: Option<&str>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    match groups.iter().map(Vec::len).sum() {
+        0 => writeln!(out, "No task is blocked on NFS.")?,
+        1 => writeln!(out, "1 task is blocked on NFS")?,
+        tasks => writeln!(out, "{tasks} tasks are blocked on NFS")?,
+    }
+    for group in groups {
+        let (cause, tasks) = (group[0].diagnosis.cause, count(group.len() as u64, "task"));
+        let mount = mount_of(capture, group[0].pair.file);
+        let place = mount.map(|mount| format!(" on {}", words::mount(mount)));
+        writeln!(
+            out,
+            "\n{}{}: {tasks}",
+            cause.id(),
+            place.unwrap_or_default()
+        )?;
+        for blocked in group.iter().take(MAX_TASKS_PER_GROUP) {
+            writeln!(out, "  {}", row(capture, blocked))?;
+        }
+        if let Some(more @ 1..) = group.len().checked_sub(MAX_TASKS_PER_GROUP) {
+            writeln!(out, "  and {more} more; --format json has them all")?;
+        }
+    }
+    if let Some(next) = next {
+        writeln!(out, "\n{}", words::labelled("Next", next).join("\n"))?;
+    }
+    let mut notes = capture.meta.notes.iter();
+    notes.try_for_each(|note| writeln!(out, "{}", plain(note)))
+}

@@ -1,0 +1,52 @@
+//! The summary for a terminal or a ticket.
+
+mod opens;
+
+use std::io::{self, Write};
+
+use super::names::plain;
+use super::units::{count, duration};
+use super::verdict::Verdict;
+use super::{View, notes, words};
+use crate::analysis::breakdown::{self, sum};
+use crate::analysis::diagnosis::Diagnoses;
+use crate::capture::Capture;
+
+const MAX_FILES: usize = 3;
+
+fn slowest_files(capture: &Capture) -> Vec<String> {
+    let files = breakdown::by_file(capture);
+    let rows = files.iter().take(MAX_FILES).map(|(path, _, totals)| {
+        let (time, waits) = (duration(totals.blocked_ns), count(totals.waits, "wait"));
+        format!("{time:>7}  {} ({waits})", plain(path))
+    });
+    let more = (files.len() > MAX_FILES).then(|| format!("and {} more", files.len() - MAX_FILES));
+    words::block("Slowest files", rows.chain(more))
+}
+
+pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    let diagnoses = Diagnoses::new(capture);
+    let verdict = Verdict::new(&diagnoses);
+    let runqueue_ns = sum(capture.pairs_in_scope()).runqueue_ns;
+    let runqueue = (runqueue_ns > 0)
+        .then(|| format!("Waiting for a CPU took another {}.", duration(runqueue_ns)));
+    let footer = (runqueue.into_iter())
+        .chain(notes::footnotes_in(view, capture))
+        .chain([notes::provenance(&capture.meta)]);
+
+    let details = [
+        opens::timelines(&diagnoses),
+        slowest_files(capture),
+        opens::histogram(&capture.open_latency),
+    ];
+    let mut paragraphs = vec![
+        vec![notes::headline(capture)],
+        verdict.detailed(),
+        verdict.advice(),
+        details.concat(),
+        footer.collect(),
+    ];
+    paragraphs.retain(|lines| !lines.is_empty());
+    let paragraphs = Vec::from_iter(paragraphs.iter().map(|lines| lines.join("\n")));
+    writeln!(out, "{}", paragraphs.join("\n\n"))
+}

@@ -1,0 +1,149 @@
+//! The summary's lines about opens.
+
+use std::cmp::Reverse;
+
+use crate::analysis::breakdown::{Waker, operation};
+use crate::analysis::diagnosis::Diagnoses;
+use crate::analysis::filter::path_of;
+use crate::analysis::timeline::{self, Step, Timeline};
+use crate::analysis::verdict::RpcTimes;
+use crate::capture::{Capture, OpenLatency, Rpc};
+use crate::output::names::plain;
+use crate::output::units::{self, count, duration};
+use crate::output::words;
+
+/// Timelines are shown, slowest first, while they fit in this many lines.
+const MAX_TIMELINE_LINES: usize = 9;
+const MAX_STEPS: usize = 8;
+const MAX_BARS: usize = 5;
+const BAR_COLUMNS: u64 = 30;
+
+fn title(capture: &Capture, timeline: &Timeline) -> String {
+    let open = timeline.open;
+    let mut facts = vec![words::task(&capture.tasks[open.task])];
+    facts.extend(open.flags.as_deref().map(|flags| plain(flags).into()));
+    facts.push(plain(open.result.as_deref().unwrap_or("not seen to return")).into());
+    if open.began_earlier {
+        facts.push("begun before the trace".into());
+    }
+    let path = plain(path_of(capture, open.file).unwrap_or("[no file]"));
+    let time = duration(open.duration_ns);
+    format!("{time:>7}  {path}  {}", facts.join(", "))
+}
+
+fn rpc_facts(rpc: &Rpc) -> Vec<String> {
+    let times = RpcTimes::of(rpc);
+    let mut facts = Vec::from_iter(words::rpc_times(times));
+    if let Some(queue) = rpc
+        .queue
+        .as_ref()
+        .filter(|_| times.queued_ns > times.server_ns)
+    {
+        facts.push(format!("queue \"{}\"", plain(queue)));
+    }
+    facts.extend(rpc.xid.map(|xid| format!("xid {xid:#010x}")));
+    if rpc.transmissions > 1 {
+        facts.push(format!("sent {} times", rpc.transmissions));
+    }
+    let failure = rpc.status.as_deref().filter(|&status| status != "OK");
+    facts.extend(failure.map(|status| plain(status).into()));
+    facts
+}
+
+fn step(diagnoses: &Diagnoses, step: &Step) -> String {
+    let capture = diagnoses.capture;
+    let (pair, diagnosis) = (&capture.pairs[step.wait.pair], diagnoses.of_wait(step.wait));
+    let mut facts = Vec::new();
+    if diagnosis.detail.is_some() || pair.rpc.is_some() {
+        facts.push(words::explanation(diagnosis, operation(pair)));
+    }
+    facts.extend(step.wait.rpc.iter().flat_map(rpc_facts));
+    if let Some(holder) = step.wait.wants.and_then(|lock| lock.holder) {
+        facts.push(format!(
+            "first held by {}",
+            words::task(&capture.tasks[holder])
+        ));
+    }
+    facts.push(words::ending(Waker::of(capture, pair)));
+    format!(
+        "{:>9} {:>7}  {}  {}",
+        format!("+{}", duration(step.offset_ns)),
+        duration(step.blocked_ns),
+        diagnosis.cause.id(),
+        facts.join(", "),
+    )
+}
+
+fn rows(diagnoses: &Diagnoses, timeline: &Timeline) -> Vec<String> {
+    let mut steps = Vec::from_iter(&timeline.steps);
+    steps.sort_by_key(|step| Reverse(step.blocked_ns));
+    let hidden = steps.split_off(steps.len().min(MAX_STEPS));
+    steps.sort_by_key(|step| step.offset_ns);
+    let short_ns = timeline.unlisted_ns + hidden.iter().map(|step| step.blocked_ns).sum::<u64>();
+
+    let rest = [
+        (short_ns, "in shorter waits"),
+        (timeline.runqueue_ns, "on the run queue"),
+        (timeline.on_cpu_ns, "on CPU"),
+    ];
+    let rest = rest.iter().filter(|(ns, _)| *ns > 0);
+    let rest = Vec::from_iter(rest.map(|(ns, place)| format!("{} {place}", duration(*ns))));
+    let mut rows = vec![title(diagnoses.capture, timeline)];
+    rows.extend(steps.iter().map(|shown| step(diagnoses, shown)));
+    if !rest.is_empty() {
+        rows.push(format!("{:>9} {}", "and", rest.join(", ")));
+    }
+    rows
+}
+
+pub fn timelines(diagnoses: &Diagnoses) -> Vec<String> {
+    let timelines = timeline::slow_opens(diagnoses.capture);
+    let mut lines = Vec::new();
+    for (shown, timeline) in timelines.iter().enumerate() {
+        let rows = rows(diagnoses, timeline);
+        if shown > 0 && lines.len() + rows.len() > MAX_TIMELINE_LINES {
+            let more = timelines.len() - shown;
+            lines.push(format!("and {more} more; --format json has them all"));
+            break;
+        }
+        lines.extend(rows);
+    }
+    let several = timelines.len() > 1;
+    words::block(
+        if several {
+            "Slowest opens"
+        } else {
+            "Slowest open"
+        },
+        lines,
+    )
+}
+
+/// Neighbouring buckets are joined, so that a wide spread takes no more lines.
+pub fn histogram(latency: &OpenLatency) -> Vec<String> {
+    let buckets = units::log2_buckets(&latency.log2_us);
+    let opens = latency.opens();
+    if buckets.is_empty() {
+        return Vec::new();
+    }
+    let bars = buckets
+        .chunks(buckets.len().div_ceil(MAX_BARS))
+        .map(|joined| {
+            let n = joined
+                .iter()
+                .map(|bucket| bucket.1)
+                .fold(0, u64::saturating_add);
+            let (from, below) = (joined[0].0.start, joined[joined.len() - 1].0.end);
+            let columns = n.saturating_mul(BAR_COLUMNS).div_ceil(opens);
+            let bar = "#".repeat(columns as usize);
+            let row = format!(
+                "{:>7} to {:<7} {n:>6} {bar}",
+                duration(from),
+                duration(below)
+            );
+            row.trim_end().to_owned()
+        });
+    let mean = duration(latency.total_ns / opens);
+    let title = format!("{}, {mean} on average", count(opens, "open"));
+    words::block("Open latency", [title].into_iter().chain(bars))
+}

@@ -1,0 +1,218 @@
+//! The verdict in words: causes by time, the tasks behind them, and a next step.
+
+use super::names::plain;
+use super::units::{count, duration, percent};
+use super::words;
+use crate::analysis::breakdown::{sleeps, sum};
+use crate::analysis::cause::Cause;
+use crate::analysis::chain::{Chains, Evidence, Link};
+use crate::analysis::diagnosis::Diagnoses;
+use crate::analysis::verdict::{self, Group, Part};
+use crate::capture::TaskId;
+
+const MAX_CAUSES: usize = 6;
+const MAX_PARTS: usize = 3;
+/// Where the cause explains nothing, its functions and wakers are the whole answer.
+const MAX_UNEXPLAINED_PARTS: usize = 10;
+const MAX_LINKS: usize = 3;
+const MAX_MANAGER_HOPS: usize = 4;
+/// A cause below this fraction of the time gets one line of detail and no chain.
+const MINOR_DIVISOR: u64 = 20;
+
+pub struct Verdict<'a> {
+    diagnoses: &'a Diagnoses<'a>,
+    pub chains: Chains<'a>,
+    pub causes: Vec<Group<Cause>>,
+    blocked_ns: u64,
+}
+
+fn total_ns<K>(groups: &[Group<K>]) -> u64 {
+    let times = groups.iter().map(|group| group.totals.blocked_ns);
+    times.fold(0, u64::saturating_add)
+}
+
+impl<'a> Verdict<'a> {
+    pub fn new(diagnoses: &'a Diagnoses<'a>) -> Self {
+        Self {
+            diagnoses,
+            chains: Chains::new(diagnoses),
+            causes: verdict::causes(diagnoses),
+            blocked_ns: sum(sleeps(diagnoses.capture)).blocked_ns,
+        }
+    }
+
+    /// The next step for the largest cause.
+    pub fn next(&self) -> Option<&'static str> {
+        let part = self.causes.first()?.leading_part(self.diagnoses);
+        Some(part.key.diagnosis.next())
+    }
+
+    /// A line for each cause.
+    pub fn brief(&self, max_causes: usize) -> Vec<String> {
+        self.table(max_causes, |_| Vec::new())
+    }
+
+    /// Each cause with its waiting functions and wakers.
+    pub fn detailed(&self) -> Vec<String> {
+        self.table(MAX_CAUSES, |cause| self.parts(cause))
+    }
+
+    /// The tasks behind the larger causes, and the next step.
+    pub fn advice(&self) -> Vec<String> {
+        let major = self.causes.iter().filter(|cause| !self.is_minor(cause));
+        let mut lines = Vec::from_iter(major.flat_map(|cause| self.chain(cause)));
+        lines.extend(
+            self.next()
+                .into_iter()
+                .flat_map(|next| words::labelled("Next", next)),
+        );
+        lines
+    }
+
+    fn is_minor(&self, cause: &Group<Cause>) -> bool {
+        cause.totals.blocked_ns < self.blocked_ns / MINOR_DIVISOR
+    }
+
+    fn share(&self, ns: u64) -> String {
+        format!("{:>9} {:>4}", duration(ns), percent(ns, self.blocked_ns))
+    }
+
+    fn table(&self, max: usize, below: impl Fn(&Group<Cause>) -> Vec<String>) -> Vec<String> {
+        let (shown, rest) = self.causes.split_at(self.causes.len().min(max));
+        let waits = |cause: &Group<Cause>| count(cause.totals.waits, "wait");
+        let id_width = shown.iter().map(|cause| cause.key.id().len()).max();
+        let waits_width = shown.iter().map(|cause| waits(cause).len()).max();
+        let (id_width, waits_width) = (id_width.unwrap_or(0), waits_width.unwrap_or(0));
+        let mut lines = Vec::new();
+        for cause in shown {
+            lines.push(format!(
+                "{}  {:id_width$}  {:waits_width$}  {}",
+                self.share(cause.totals.blocked_ns),
+                cause.key.id(),
+                waits(cause),
+                self.explanation(&cause.leading_part(self.diagnoses)),
+            ));
+            lines.extend(below(cause).iter().map(|line| format!("{:16}{line}", "")));
+        }
+        if !rest.is_empty() {
+            let ids = Vec::from_iter(rest.iter().map(|cause| cause.key.id()));
+            lines.push(format!(
+                "{}  {}",
+                self.share(total_ns(rest)),
+                ids.join(", ")
+            ));
+        }
+        lines
+    }
+
+    fn explanation(&self, part: &Group<Part>) -> String {
+        let text = words::explanation(part.key.diagnosis, part.key.op);
+        let each = if part.totals.waits > 1 {
+            " per wait"
+        } else {
+            ""
+        };
+        match (part.rpc_times(self.diagnoses.capture)).and_then(words::rpc_times) {
+            Some(times) => format!("{text} ({times}{each})"),
+            None => text,
+        }
+    }
+
+    fn parts(&self, cause: &Group<Cause>) -> Vec<String> {
+        let parts = cause.parts(self.diagnoses);
+        let leading = cause.leading_part(self.diagnoses).key;
+        let max = match cause.key.explains() {
+            _ if self.is_minor(cause) => 1,
+            true => MAX_PARTS,
+            false => MAX_UNEXPLAINED_PARTS,
+        };
+        let (shown, rest) = parts.split_at(parts.len().min(max));
+        let rows = shown.iter().map(|part| {
+            let place = self.place(part, &leading);
+            match parts.len() {
+                1 => place,
+                _ => format!("{:>7} {place}", duration(part.totals.blocked_ns)),
+            }
+        });
+        let mut rows = Vec::from_iter(rows);
+        if !rest.is_empty() && !self.is_minor(cause) {
+            let (time, places) = (duration(total_ns(rest)), count(rest.len() as u64, "place"));
+            rows.push(format!("{time:>7} in {places} more"));
+        }
+        rows
+    }
+
+    /// The function and waker of a part, and how it differs from the leading one.
+    fn place(&self, part: &Group<Part>, leading: &Part) -> String {
+        let Part {
+            diagnosis,
+            op,
+            function,
+            ..
+        } = part.key;
+        let mut text = format!("in {}", plain(function));
+        if diagnosis != leading.diagnosis {
+            text += &format!(" ({})", words::explanation(diagnosis, op));
+        } else if let Some(op) = op.filter(|_| op != leading.op) {
+            text += &format!(" ({})", plain(op));
+        }
+        let wakers = part.wakers(self.diagnoses.capture);
+        text += &format!(", {}", words::ending(wakers[0].0));
+        if wakers.len() > 1 {
+            text += &format!(" and {}", count(wakers.len() as u64 - 1, "other"));
+        }
+        if part.totals.waits > 1 {
+            let (waits, longest) = (part.totals.waits, duration(part.totals.longest_ns));
+            text += &format!("; longest of {waits}: {longest}");
+        }
+        text
+    }
+
+    fn chain(&self, cause: &Group<Cause>) -> Vec<String> {
+        let chain = self.chains.of_pairs(cause.pairs.iter().copied());
+        let links = chain.links();
+        let (shown, rest) = links.split_at(links.len().min(MAX_LINKS));
+        let (label, mut rows) = if cause.key == Cause::StateRecovery {
+            let detailed = shown.iter().enumerate();
+            let rows = detailed.flat_map(|(rank, &(task, link))| {
+                self.manager(task, link, if rank == 0 { MAX_MANAGER_HOPS } else { 0 })
+            });
+            ("Manager", Vec::from_iter(rows))
+        } else {
+            let rows = shown.iter().map(|&(task, link)| self.holder(task, link));
+            ("Lock holders", Vec::from_iter(rows))
+        };
+        if !rest.is_empty() {
+            rows.push(format!("and {} more", rest.len()));
+        }
+        words::block(label, rows)
+    }
+
+    fn manager(&self, task: TaskId, link: &Link, max_hops: usize) -> Vec<String> {
+        let mut text = words::task(&self.diagnoses.capture.tasks[task]);
+        if link.evidence == Evidence::Name {
+            text += ", matched by its name and not seen as the waker,";
+        }
+        text += &match words::reasons(&link.reasons) {
+            reasons if reasons.is_empty() => " ran for a reason that was not seen".into(),
+            reasons => format!(" ran for: {reasons}"),
+        };
+        let hops = verdict::hops(self.diagnoses, &link.blocked_on).into_iter();
+        let hops = hops.map(|(part, ns)| format!("{:>9} {}", duration(ns), hop(&part)));
+        [text].into_iter().chain(hops.take(max_hops)).collect()
+    }
+
+    fn holder(&self, task: TaskId, link: &Link) -> String {
+        let holder = words::task(&self.diagnoses.capture.tasks[task]);
+        match verdict::hops(self.diagnoses, &link.blocked_on).first() {
+            Some((part, ns)) => format!("{holder}: {} {}", duration(*ns), hop(part)),
+            None => format!("{holder}: not seen blocked while it held the lock"),
+        }
+    }
+}
+
+fn hop(part: &Part) -> String {
+    let (cause, function) = (part.diagnosis.cause.id(), plain(part.function));
+    let explanation = words::explanation(part.diagnosis, part.op);
+    format!("behind its {cause} in {function} ({explanation})")
+}

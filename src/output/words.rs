@@ -1,0 +1,70 @@
+//! Short phrases for the things in a capture. Every name in them is harmless.
+
+use super::names::{self, plain};
+use super::units::duration;
+use crate::analysis::breakdown::Waker;
+use crate::analysis::cause::Diagnosis;
+use crate::analysis::verdict::RpcTimes;
+use crate::capture::{Mount, Task, WakerKind};
+
+const COLUMNS: usize = 110;
+const LABEL_COLUMNS: usize = 14;
+
+/// Text beside a label, wrapped to its own column.
+pub fn labelled(label: &str, text: &str) -> Vec<String> {
+    let (first, rest) = (format!("{label:LABEL_COLUMNS$}"), " ".repeat(LABEL_COLUMNS));
+    // A path must stay whole, to be copied and searched for.
+    let options = (textwrap::Options::new(COLUMNS).break_words(false))
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .initial_indent(&first)
+        .subsequent_indent(&rest);
+    let lines = textwrap::wrap(text, options).into_iter();
+    lines.map(Into::into).collect()
+}
+
+/// Rows beside a label, which only the first carries.
+pub fn block(label: &str, rows: impl IntoIterator<Item = String>) -> Vec<String> {
+    let labels = [label].into_iter().chain(std::iter::repeat(""));
+    let lines = labels.zip(rows);
+    (lines.map(|(label, row)| format!("{label:LABEL_COLUMNS$}{row}"))).collect()
+}
+
+/// `php-fpm (2210)`.
+pub fn task(task: &Task) -> String {
+    format!("{} ({})", names::task(&task.name), task.tid)
+}
+
+/// `/mnt/efs (10.0.3.7, v4.1)`.
+pub fn mount(mount: &Mount) -> String {
+    let version = (mount.version.as_deref()).map(|version| format!(", v{}", plain(version)));
+    let (path, server) = (plain(&mount.path), plain(&mount.server));
+    format!("{path} ({server}{})", version.unwrap_or_default())
+}
+
+pub fn ending(waker: Waker) -> String {
+    match waker {
+        Waker::Task(name) => format!("woken by {}", names::task(name)),
+        Waker::Marker(marker) if marker == WakerKind::StillBlocked.marker() => marker.into(),
+        Waker::Marker(marker) => format!("ended by {marker}"),
+    }
+}
+
+/// `OPEN: slow server`.
+pub fn explanation(diagnosis: Diagnosis, op: Option<&str>) -> String {
+    match op {
+        Some(op) => format!("{}: {}", plain(op), diagnosis.meaning()),
+        None => diagnosis.meaning(),
+    }
+}
+
+/// `100 µs queued, 3.00 ms at the server`; nothing if the RPC was not timed.
+pub fn rpc_times(times: RpcTimes) -> Option<String> {
+    let (queued, served) = (duration(times.queued_ns), duration(times.server_ns));
+    (times != RpcTimes::default()).then(|| format!("{queued} queued, {served} at the server"))
+}
+
+/// Why a state manager ran: `lease expired, reclaim nograce`.
+pub fn reasons<'a>(bits: impl IntoIterator<Item = &'a &'a str>) -> String {
+    let reasons = bits.into_iter().map(|bit| plain(bit).replace('-', " "));
+    Vec::from_iter(reasons).join(", ")
+}

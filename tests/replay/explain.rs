@@ -1,0 +1,54 @@
+use serde_json::{Value, json};
+
+use crate::{failure, stdout};
+
+const HUNG_TASKS: &[u8] = include_bytes!("hung-tasks.txt");
+
+#[test]
+fn the_summary_is_the_default_even_in_a_pipe() {
+    let summary = stdout(&["explain"], HUNG_TASKS);
+    for phrase in [
+        "state-recovery",
+        "php-fpm (2210) in nfs4_wait_clnt_recover",
+        "unconfirmed",
+    ] {
+        assert!(summary.contains(phrase), "{summary}");
+    }
+    assert_eq!(
+        stdout(&["explain", "tests/replay/hung-tasks.txt"], b""),
+        summary
+    );
+}
+
+#[test]
+fn json_has_a_cause_for_each_task() {
+    let report = stdout(&["explain", "--format", "json"], HUNG_TASKS);
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let tasks = report["tasks"].as_array().unwrap().iter();
+    let tasks = tasks.map(|task| json!([task["task"], task["cause"], task["confirmed"]]));
+    let expected = json!([
+        ["php-fpm", "state-recovery", true],
+        ["rsync", "vfs-lock", false]
+    ]);
+    assert_eq!(Value::from_iter(tasks), expected);
+}
+
+#[test]
+fn a_task_name_cannot_steer_the_terminal() {
+    let paste = b"task a\x1bc\x07:7 blocked for more than 9 seconds\n nfs_wb_all+0x1/0x2\n";
+    assert!(stdout(&["explain"], paste).contains("a\\x1bc\\x07 (7)"));
+}
+
+#[test]
+fn bad_input_is_named() {
+    for text in [
+        &b""[..],
+        b"nfs: server filer not responding\n",
+        b"\xff\x00\x9f",
+    ] {
+        let message = failure(&["explain", "--format", "json"], text);
+        assert!(message.contains("no kernel stack found in standard input"));
+    }
+    assert!(failure(&["explain", "missing.txt"], b"").contains("cannot read missing.txt"));
+    assert!(failure(&["explain", "tests"], b"").contains("cannot read tests"));
+}

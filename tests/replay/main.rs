@@ -1,0 +1,30 @@
+//! Runs the binary on saved input; needs no root.
+
+mod explain;
+
+use std::io::{Seek, Write};
+use std::process::{Command, Output};
+
+fn run(args: &[&str], input: &[u8]) -> Output {
+    let mut stdin = tempfile::tempfile().unwrap();
+    stdin.write_all(input).unwrap();
+    stdin.rewind().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_offwake-nfs"));
+    command.args(args).stdin(stdin).output().unwrap()
+}
+
+/// The standard output of a run that succeeds.
+fn stdout(args: &[&str], input: &[u8]) -> String {
+    let output = run(args, input);
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The one line with which a run fails.
+fn failure(args: &[&str], input: &[u8]) -> String {
+    let output = run(args, input);
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0));
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(message.lines().count(), 1, "{message}");
+    message
+}
