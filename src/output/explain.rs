@@ -52,7 +52,7 @@ fn example(stack: &Stack, diagnosis: Diagnosis) -> String {
     };
     let mut text = format!("{task} in {}", plain(function(stack)));
     if !diagnosis.confirmed {
-        text += ", unconfirmed: its stack shows no filesystem";
+        text += ", no filesystem in its stack";
     }
     if stack.guessed {
         text += ", from guessed (?) frames only";

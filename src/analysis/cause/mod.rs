@@ -113,6 +113,13 @@ fn match_rules(stems: &[&str]) -> Option<Cause> {
     let on_page = stems.iter().copied().any(is_page_bit);
     match causes.next() {
         Some(Cause::Writeback) => Some(Cause::Writeback),
+        // Old kernels inline this caller's write-back wait; its page lock has a frame of its own.
+        _ if stems
+            .windows(2)
+            .any(|calls| calls == ["wait_on_page_bit", "write_cache_pages"]) =>
+        {
+            Some(Cause::Writeback)
+        }
         _ if on_page => Some(Cause::PageWait),
         // These RPCs are the lock request, or the callback, itself.
         Some(Cause::RpcWait) => causes

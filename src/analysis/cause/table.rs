@@ -22,7 +22,7 @@ pub const CAUSES: [Entry; 15] = [
         cause: Cause::StateRecovery,
         id: "state-recovery",
         meaning: "waiting for the NFSv4 state manager",
-        next: "See why the state manager ran. Look for a server restart or failover, an expired \
+        next: "Mend what made the state manager run: a server restart or failover, an expired \
                lease, or two clients with one host name.",
         frames: &[
             "nfs4_wait_clnt_recover", "nfs4_client_recover_expired_lease",
@@ -95,7 +95,7 @@ pub const CAUSES: [Entry; 15] = [
         frames: &[
             "folio_wait_writeback*", "wait_on_page_writeback*", "folio_wait_stable",
             "wait_for_stable_page", "filemap_fdatawait*", "filemap_write_and_wait*",
-            "file_write_and_wait*", "write_cache_pages", "balance_dirty_pages*",
+            "file_write_and_wait*", "balance_dirty_pages*",
             "wb_wait_for_completion", "inode_wait_for_writeback", "sync_inodes_sb", "nfs_wb_*",
             "nfs_wait_on_request", "wait_on_commit", "nfs_commit_inode", "nfs_writepages",
             "nfs_lock_and_join_requests", "nfs_page_group_lock*", "nfs_file_fsync*",
@@ -118,7 +118,7 @@ pub const CAUSES: [Entry; 15] = [
             "filemap_get_folio*", "generic_file_buffered_read*", "generic_file_read_iter",
             "generic_file_aio_read", "do_read_cache_*", "pagecache_get_page", "find_lock_*",
             "invalidate_inode_pages2*", "truncate_inode_pages*", "nfs_revalidate_mapping*",
-            "nfs_clear_invalid_mapping", "nfs_vm_page_mkwrite",
+            "nfs_clear_invalid_mapping", "nfs_vm_page_mkwrite", "write_cache_pages",
         ],
     },
     Entry {

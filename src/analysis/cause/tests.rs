@@ -43,6 +43,8 @@ fn stacks_get_the_cause_of_their_innermost_rule() {
         file-lock do_setlk;nfs4_proc_lock;wait_woken;schedule_timeout
         writeback nfs_lock;do_setlk;nfs_sync_mapping;nfs_wb_all;wait_on_page_bit
         writeback nfs_file_write;nfs_updatepage;nfs_lock_and_join_requests;io_schedule
+        writeback nfs_writepages;write_cache_pages;wait_on_page_bit;io_schedule
+        page-wait nfs_writepages;write_cache_pages;folio_wait_bit_common
         writeback? folio_wait_writeback;folio_wait_bit_common
         writeback? __x64_sys_syncfs;sync_inodes_sb;wb_wait_for_completion
         page-wait nfs_wb_all;nfs_writepages;write_cache_pages;__folio_lock;folio_wait_bit_common

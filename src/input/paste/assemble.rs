@@ -38,6 +38,12 @@ static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"[0-9]:[0-9]{2}:[0-9]{2}|\[ *\+?[0-9]+[.,][0-9]+\]").expect("the pattern is valid")
 });
 
+/// Whether a log line that ends in this word has nothing after its prefix.
+fn is_prefix_end(word: &str) -> bool {
+    let stamp = word.strip_suffix(']').unwrap_or_default();
+    word == "kernel:" || stamp.ends_with(|c: char| c.is_ascii_digit())
+}
+
 /// The lines without marks since the last that had one.
 #[derive(Clone, Copy, Default)]
 struct Gap {
@@ -51,7 +57,10 @@ impl Gap {
         let text = line.trim_start_matches([' ', '>', '|']).trim_end();
         let count = match text {
             "" => &mut self.blank,
-            _ if TIMESTAMP.is_match(text) => &mut self.logged,
+            _ if TIMESTAMP.is_match(text) => match text.rsplit(' ').next() {
+                Some(last) if is_prefix_end(last) => &mut self.blank,
+                _ => &mut self.logged,
+            },
             // A module or an address that mail wrapped onto its own line, or an elision.
             "..." | "…" => return,
             _ if text.starts_with('[') && text.ends_with(']') && !text.contains(' ') => return,
@@ -73,8 +82,8 @@ struct Draft {
     line: u64,
     /// It was announced by "Call Trace:".
     announced: bool,
-    /// Two of its frames stood on adjacent lines, so the paste is not double-spaced.
-    dense: bool,
+    /// The blank lines between its first two frames: mail may double-space a paste.
+    spacing: Option<u32>,
 }
 
 impl Draft {
@@ -85,7 +94,7 @@ impl Draft {
     /// Whether a frame that comes after `gap` belongs to another stack.
     fn ends_before(&self, frame: &Frame, guessed: bool, gap: Gap) -> bool {
         let max_prose = if self.announced { MAX_PROSE_GAP } else { 0 };
-        let is_paragraph = gap.blank > 0 && self.dense && !self.announced;
+        let is_paragraph = !self.announced && self.spacing.is_some_and(|usual| gap.blank > usual);
         if is_paragraph || gap.prose > max_prose || gap.logged > MAX_LOGGED_GAP {
             return true;
         }
@@ -166,7 +175,7 @@ impl Assembler {
         if draft.is_empty() {
             draft.line = number;
         } else {
-            draft.dense |= gap.blank == 0;
+            draft.spacing.get_or_insert(gap.blank);
         }
         let frames = if guessed {
             &mut draft.guesses

@@ -106,8 +106,14 @@ fn guesses_count_only_when_there_is_nothing_else() {
 
 #[test]
 fn stacks_without_headers_are_told_apart() {
-    for between in ["\n", "and another:\n", "ret_from_fork+0x1/0x2\n"] {
+    for between in [
+        "\n",
+        "[ 1.5]\n",
+        "and another:\n",
+        "ret_from_fork+0x1/0x2\n",
+    ] {
         let text = format!("a+0x1/0x2\nb+0x1/0x2\n{between}c+0x1/0x2\nd+0x1/0x2\n");
+        assert_eq!(outline(text.replace('\n', "\n\n"))[1..], [":0 c;d"]);
         assert_eq!(outline(text)[1..], [":0 c;d"]);
     }
     assert_eq!(
