@@ -5,17 +5,34 @@ pub mod objects;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::verdict::Verdict;
 use super::{View, notes, units};
 use crate::analysis::breakdown::{self, ended_by, sleeps, sum};
 use crate::analysis::diagnosis::Diagnoses;
-use crate::analysis::timeline;
+use crate::analysis::timeline::{self, Timeline};
 use crate::capture::{Capture, Loss, Scope, WakerKind};
 use objects::Objects;
 
 pub const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    summary: Value,
+    slow_opens: SlowOpens<'a>,
+}
+
+/// Built one at a time while they are written: together they can take hundreds of megabytes.
+struct SlowOpens<'a>(&'a Objects<'a>, &'a [Timeline<'a>]);
+
+impl Serialize for SlowOpens<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.1.iter().map(|open| self.0.slow_open(open)))
+    }
+}
 
 fn loss(loss: &Loss) -> Value {
     json!({
@@ -89,7 +106,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
     let causes = verdict.causes.iter().map(|cause| objects.cause(cause));
     let slow_opens = timeline::slow_opens(capture);
 
-    let mut summary = json!({
+    let summary = json!({
         "schema": SCHEMA,
         "headline": notes::headline(capture),
         "causes": Vec::from_iter(causes),
@@ -117,14 +134,13 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         "loss_details": Vec::from_iter(capture.losses.iter().map(loss)),
         "mounts": capture.mounts,
         "notes": notes::caveats_in(view, capture),
+        "files": files(capture),
         "open_latency": open_latency(capture),
     });
-    // These can be large, and json! would copy them.
-    summary["files"] = files(capture).into();
-    summary["slow_opens"] = slow_opens
-        .iter()
-        .map(|open| objects.slow_open(open))
-        .collect();
-    serde_json::to_writer_pretty(&mut *out, &summary)?;
+    let report = Report {
+        summary,
+        slow_opens: SlowOpens(&objects, &slow_opens),
+    };
+    serde_json::to_writer_pretty(&mut *out, &report)?;
     writeln!(out)
 }
