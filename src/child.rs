@@ -51,7 +51,11 @@ impl Child {
                 answered.send(lines.next()?.ok()?).ok()
             })
         })?;
-        Ok(Self { process, requests, answers })
+        Ok(Self {
+            process,
+            requests,
+            answers,
+        })
     }
 
     /// Sends a request, and `payload` after it. Fails with `TimedOut` if the child is stuck.
@@ -95,7 +99,10 @@ pub fn serve<R: DeserializeOwned, A: Serialize>(
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
     let mut line = String::new();
     while input.read_line(&mut line)? > 0 {
-        serde_json::to_writer(&mut output, &answer(serde_json::from_str(&line)?, &mut input))?;
+        serde_json::to_writer(
+            &mut output,
+            &answer(serde_json::from_str(&line)?, &mut input),
+        )?;
         writeln!(output)?;
         line.clear();
     }

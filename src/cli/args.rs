@@ -36,6 +36,9 @@ pub enum Command {
     Report(super::report::ReportArgs),
     /// Name the cause of pasted kernel stacks, such as hung-task messages; needs no root
     Explain(super::explain::ExplainArgs),
+    /// List the tasks that are blocked on NFS this instant
+    #[cfg(feature = "record")]
+    Now(super::now::NowArgs),
     /// Say what works on this host, and how to mend the rest
     #[cfg(feature = "record")]
     Check,

@@ -14,14 +14,23 @@ struct Finding {
 }
 
 fn finding(subject: &'static str, present: bool, otherwise: &str) -> Finding {
-    Finding { subject, lack: (!present).then(|| otherwise.into()) }
+    Finding {
+        subject,
+        lack: (!present).then(|| otherwise.into()),
+    }
 }
 
 /// Loads and attaches everything, selecting no task. Returns whether fentry worked.
 fn try_probes(host: HostFacts) -> Result<bool> {
-    let selection = Selection { chosen: Chosen::Command, ..Selection::default() };
+    let selection = Selection {
+        chosen: Chosen::Command,
+        ..Selection::default()
+    };
     let (sender, _records) = crossbeam_channel::unbounded();
-    let request = Request { selection, ..Request::default() };
+    let request = Request {
+        selection,
+        ..Request::default()
+    };
     probe::with_probes(host, &request, sender, |probes| Ok(probes.has_fentry()))
 }
 
@@ -64,14 +73,18 @@ pub fn run() -> Result<()> {
         ("no lockdown", Lack::Lockdown),
         ("kallsyms", Lack::Kallsyms),
     ];
-    let mut findings = Vec::from(
-        needs.map(|(subject, lack)| finding(subject, !host.lacks.contains(&lack), &lack.to_string())),
-    );
+    let mut findings =
+        Vec::from(needs.map(|(subject, lack)| {
+            finding(subject, !host.lacks.contains(&lack), &lack.to_string())
+        }));
     let optional = optional_findings(&host);
     let trial = host.lacks.is_empty().then(|| try_probes(host));
     if let Some(trial) = &trial {
         let lack = trial.as_ref().err().map(|error| format!("{error:#}"));
-        findings.push(Finding { subject: "probes load", lack });
+        findings.push(Finding {
+            subject: "probes load",
+            lack,
+        });
     }
     findings.extend(optional);
     if let Some(Ok(fentry)) = trial {
@@ -82,7 +95,10 @@ pub fn run() -> Result<()> {
 
     let (system, mounts) = (rustix::system::uname(), MountTable::of("self"));
     print(|out| {
-        let (release, machine) = (system.release().to_string_lossy(), system.machine().to_string_lossy());
+        let (release, machine) = (
+            system.release().to_string_lossy(),
+            system.machine().to_string_lossy(),
+        );
         writeln!(out, "Linux {} on {}\n", plain(&release), plain(&machine))?;
         for Finding { subject, lack } in &findings {
             match lack {
@@ -90,11 +106,26 @@ pub fn run() -> Result<()> {
                 Some(lack) => writeln!(out, "  NO   {subject}: {}", plain(lack))?,
             }
         }
-        writeln!(out, "\nNFS mounts:{}", if mounts.nfs().next().is_none() { " none" } else { "" })?;
+        writeln!(
+            out,
+            "\nNFS mounts:{}",
+            if mounts.nfs().next().is_none() {
+                " none"
+            } else {
+                ""
+            }
+        )?;
         for (_, mount) in mounts.nfs() {
             let version = mount.version.as_deref().unwrap_or("unknown");
-            let advice = if version.starts_with('4') { "" } else { "  (needs --scope nfs)" };
-            let line = format!("{}  {}:{}  NFSv{version}{advice}", mount.path, mount.server, mount.export);
+            let advice = if version.starts_with('4') {
+                ""
+            } else {
+                "  (needs --scope nfs)"
+            };
+            let line = format!(
+                "{}  {}:{}  NFSv{version}{advice}",
+                mount.path, mount.server, mount.export
+            );
             writeln!(out, "  {}", plain(&line))?;
         }
         Ok(())

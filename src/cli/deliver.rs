@@ -40,11 +40,16 @@ pub fn to_files(capture: &Capture, view: &View, files: &[OutputFile]) -> Result<
     outcome
 }
 
+pub fn note_caveats(capture: &Capture, view: &View) {
+    notes::caveats_in(view, &view.narrow(capture))
+        .iter()
+        .for_each(note);
+}
+
 pub fn to_stdout(capture: &Capture, view: &View, format: Format) -> Result<()> {
     let printed = print(|out| format.write(capture, view, out));
     if format != Format::Summary {
-        let caveats = notes::caveats_in(view, &view.narrow(capture));
-        caveats.iter().for_each(note);
+        note_caveats(capture, view);
     }
     printed
 }

@@ -5,6 +5,8 @@ mod args;
 mod check;
 mod deliver;
 mod explain;
+#[cfg(feature = "record")]
+mod now;
 mod report;
 mod save;
 #[cfg(feature = "record")]
@@ -26,6 +28,8 @@ pub fn run() -> ExitCode {
         Some(save::JOB) => save::serve().map_err(Into::into),
         #[cfg(feature = "record")]
         Some(crate::symbolize::JOB) => crate::symbolize::serve().map_err(Into::into),
+        #[cfg(feature = "record")]
+        Some(crate::probe::procfs::JOB) => crate::probe::procfs::serve().map_err(Into::into),
         _ => dispatch(Cli::parse()),
     };
     match outcome {
@@ -43,6 +47,8 @@ fn dispatch(cli: Cli) -> anyhow::Result<()> {
         Some(Command::Explain(args)) => explain::run(&args),
         #[cfg(feature = "record")]
         Some(Command::Check) => check::run(),
+        #[cfg(feature = "record")]
+        Some(Command::Now(args)) => now::run(&args),
         #[cfg(feature = "record")]
         None => trace::run(&cli.trace),
         #[cfg(not(feature = "record"))]

@@ -35,7 +35,11 @@ struct Request {
 type Answer = Result<(), i32>;
 
 fn ask(action: Action, path: &Path, content: &[u8], patience: Duration) -> io::Result<()> {
-    let request = Request { action, path: path.into(), bytes: content.len() };
+    let request = Request {
+        action,
+        path: path.into(),
+        bytes: content.len(),
+    };
     let answer: Answer = Child::spawn(JOB)?.ask(&request, content, patience)?;
     answer.map_err(io::Error::from_raw_os_error)
 }
@@ -72,7 +76,13 @@ fn perform(action: Action, path: &Path, content: &[u8]) -> io::Result<()> {
     let directory = path.parent().filter(|parent| *parent != Path::new(""));
     let temporary = tempfile::Builder::new().prefix(".offwake-").make_in(
         directory.unwrap_or(Path::new(".")),
-        |path| File::options().write(true).create_new(true).mode(0o600).open(path),
+        |path| {
+            File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(path)
+        },
     )?;
     let mut file = temporary.as_file();
     if let Action::Check = action {
@@ -94,6 +104,10 @@ pub fn serve() -> io::Result<()> {
         let mut content = vec![0; request.bytes];
         (input.read_exact(&mut content))
             .and_then(|()| perform(request.action, Path::new(&request.path), &content))
-            .map_err(|error| error.raw_os_error().unwrap_or(rustix::io::Errno::IO.raw_os_error()))
+            .map_err(|error| {
+                error
+                    .raw_os_error()
+                    .unwrap_or(rustix::io::Errno::IO.raw_os_error())
+            })
     })
 }

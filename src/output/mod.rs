@@ -4,12 +4,10 @@ pub mod explain;
 mod folded;
 mod json;
 #[cfg(any(feature = "record", test))]
-#[allow(dead_code)]
 pub mod jsonl;
 pub mod names;
 pub mod notes;
 #[cfg(any(feature = "record", test))]
-#[allow(dead_code)]
 pub mod now;
 mod stacks;
 mod summary;

@@ -135,7 +135,7 @@ pub fn left_out(capture: &Capture) -> Option<String> {
     })
 }
 
-fn loss(loss: &Loss) -> String {
+pub fn loss(loss: &Loss) -> String {
     let time = match loss.blocked_ns {
         0 => String::new(),
         ns => format!(" ({})", duration(ns)),

@@ -12,9 +12,18 @@ use crate::capture::Scope;
 use crate::recording::{KernelSymbols, OPEN_FUNCTION};
 
 /// NFS functions that may sleep interruptibly: in a back-off, or for a file lock.
-const MARKED_FUNCTIONS: [&str; 4] = [OPEN_FUNCTION, "nfs4_handle_exception", "nfs_lock", "nfs_flock"];
-pub const HINTED_FUNCTIONS: [&str; 4] =
-    ["nfs_file_flush", "nfs4_file_flush", "nfs_file_release", "nfs_getattr"];
+const MARKED_FUNCTIONS: [&str; 4] = [
+    OPEN_FUNCTION,
+    "nfs4_handle_exception",
+    "nfs_lock",
+    "nfs_flock",
+];
+pub const HINTED_FUNCTIONS: [&str; 4] = [
+    "nfs_file_flush",
+    "nfs4_file_flush",
+    "nfs_file_release",
+    "nfs_getattr",
+];
 
 #[derive(Default)]
 pub struct Attachments {
@@ -30,7 +39,10 @@ pub struct Attachments {
 impl Attachments {
     pub fn scheduler(skel: &OffwakeSkel, plan: &Plan) -> Result<Self> {
         let programs = &skel.progs;
-        let mut attachments = Self { lacks_marks: !plan.kprobes, ..Self::default() };
+        let mut attachments = Self {
+            lacks_marks: !plan.kprobes,
+            ..Self::default()
+        };
         for program in [
             &programs.on_switch,
             &programs.on_waking,
@@ -39,12 +51,16 @@ impl Attachments {
             &programs.on_fork,
         ] {
             if program.autoload() {
-                let link = program.attach().context("cannot attach to the scheduler's tracepoints")?;
+                let link = program
+                    .attach()
+                    .context("cannot attach to the scheduler's tracepoints")?;
                 attachments.links.push(link);
             }
         }
         // A kernel without modules has no such tracepoint, and no need of it.
-        attachments.links.extend(programs.on_module_load.attach());
+        if programs.on_module_load.autoload() {
+            attachments.links.extend(programs.on_module_load.attach());
+        }
         Ok(attachments)
     }
 
@@ -53,11 +69,23 @@ impl Attachments {
         // The exit goes first, so that no entry is seen whose exit would not be.
         let by_trampoline = || {
             programs.on_open_exit.autoload().then_some(())?;
-            Some([programs.on_open_exit.attach().ok()?, programs.on_open_entry.attach().ok()?])
+            Some([
+                programs.on_open_exit.attach().ok()?,
+                programs.on_open_entry.attach().ok()?,
+            ])
         };
         let by_kprobe = || {
-            let exit = programs.on_open_kretprobe.attach_kprobe(true, open_call).ok()?;
-            Some([exit, programs.on_open_kprobe.attach_kprobe(false, open_call).ok()?])
+            let exit = programs
+                .on_open_kretprobe
+                .attach_kprobe(true, open_call)
+                .ok()?;
+            Some([
+                exit,
+                programs
+                    .on_open_kprobe
+                    .attach_kprobe(false, open_call)
+                    .ok()?,
+            ])
         };
         let links = by_trampoline();
         self.has_fentry = links.is_some();
@@ -94,7 +122,12 @@ impl Attachments {
         if !symbols.has_nfs_client() {
             return;
         }
-        let hints = [&programs.on_flush, &programs.on_flush, &programs.on_release, &programs.on_getattr];
+        let hints = [
+            &programs.on_flush,
+            &programs.on_flush,
+            &programs.on_release,
+            &programs.on_getattr,
+        ];
         for (program, function) in hints.into_iter().zip(HINTED_FUNCTIONS) {
             self.kprobe(program, function);
         }
@@ -118,7 +151,9 @@ pub fn recursion_misses(skel: &OffwakeSkel) -> u64 {
     let misses = loaded.filter_map(|program| {
         let fd = program.as_fd().as_raw_fd();
         let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
-        let count = info.lines().find_map(|line| line.strip_prefix("recursion_misses:"))?;
+        let count = info
+            .lines()
+            .find_map(|line| line.strip_prefix("recursion_misses:"))?;
         count.trim().parse::<u64>().ok()
     });
     misses.sum()

@@ -57,7 +57,9 @@ fn entries<K: Pod, V: Pod>(map: &impl MapCore, remove: bool) -> Result<Vec<(K, V
         true => map.lookup_and_delete_batch(BATCH, MapFlags::ANY, MapFlags::ANY)?,
         false => map.lookup_batch(BATCH, MapFlags::ANY, MapFlags::ANY)?,
     };
-    Ok(batches.map(|(key, value)| (from_bytes(&key), from_bytes(&value))).collect())
+    Ok(batches
+        .map(|(key, value)| (from_bytes(&key), from_bytes(&value)))
+        .collect())
 }
 
 impl<'obj> Probes<'obj> {
@@ -83,7 +85,11 @@ impl<'obj> Probes<'obj> {
         })?;
         let mut probes = Self {
             attachments: Attachments::scheduler(&skel, &plan)?,
-            census: skel.progs.take_census.attach().context("cannot attach the task iterator")?,
+            census: skel
+                .progs
+                .take_census
+                .attach()
+                .context("cannot attach the task iterator")?,
             ring: ring.build()?,
             skel,
             globals,
@@ -125,18 +131,30 @@ impl<'obj> Probes<'obj> {
         }
         let generation = self.globals.ranges_generation + 1;
         store(&mut self.globals.ranges_generation, generation);
-        self.attachments.modules(&self.skel, &self.symbols, &self.request.scope);
-        let unmarked = if self.attachments.lacks_marks { TASK_INTERRUPTIBLE } else { 0 };
-        store(&mut self.globals.suspect_states, UNINTERRUPTIBLE_OR_DEAD | unmarked);
+        self.attachments
+            .modules(&self.skel, &self.symbols, &self.request.scope);
+        let unmarked = if self.attachments.lacks_marks {
+            TASK_INTERRUPTIBLE
+        } else {
+            0
+        };
+        store(
+            &mut self.globals.suspect_states,
+            UNINTERRUPTIBLE_OR_DEAD | unmarked,
+        );
         self.send(Record::KernelSymbols(self.symbols.clone()));
     }
 
     fn follow_modules(&mut self) -> Result<()> {
-        let (loaded, nfs_loaded) =
-            (load(&self.globals.modules_loaded), load(&self.globals.nfs_modules_loaded));
+        let (loaded, nfs_loaded) = (
+            load(&self.globals.modules_loaded),
+            load(&self.globals.nfs_modules_loaded),
+        );
         if loaded != self.modules_known {
             self.modules_known = loaded;
-            self.symbols = read_kernel_symbols().context("cannot read /proc/kallsyms")?.into();
+            self.symbols = read_kernel_symbols()
+                .context("cannot read /proc/kallsyms")?
+                .into();
             self.adopt_symbols();
             store(&mut self.globals.nfs_modules_known, nfs_loaded);
             if load(&self.globals.nfs_modules_loaded) != nfs_loaded {
@@ -161,11 +179,17 @@ impl<'obj> Probes<'obj> {
     fn find_chosen(&mut self) -> Result<()> {
         let chosen = self.request.selection.chosen.clone();
         for id in chosen.ids() {
-            self.skel.maps.requested.update(&id.to_ne_bytes(), &[0], MapFlags::ANY)?;
+            self.skel
+                .maps
+                .requested
+                .update(&id.to_ne_bytes(), &[0], MapFlags::ANY)?;
         }
         self.take_census(census::CENSUS_CHOOSE)?;
         let requests = entries::<u32, u8>(&self.skel.maps.requested, false)?;
-        match (requests.into_iter().filter(|request| request.1 == 0).min(), chosen) {
+        match (
+            requests.into_iter().filter(|request| request.1 == 0).min(),
+            chosen,
+        ) {
             (None, _) => Ok(()),
             (Some((id, _)), Chosen::Threads(_)) => {
                 bail!("no live thread has the id {id}; list threads with `ps -eT`")
@@ -183,10 +207,16 @@ impl<'obj> Probes<'obj> {
         self.seek_holders()?;
         let start_ns = self.clock.now_ns();
         store(self.window_start, start_ns);
-        self.window.set(Window { start_ns, ..Window::UNOPENED });
+        self.window.set(Window {
+            start_ns,
+            ..Window::UNOPENED
+        });
         self.drained_at_ns = start_ns;
         let unix_ns = jiff::Timestamp::now().as_nanosecond() as i64;
-        self.send(Record::Start { monotonic_ns: start_ns, unix_ns });
+        self.send(Record::Start {
+            monotonic_ns: start_ns,
+            unix_ns,
+        });
         Ok(())
     }
 
@@ -205,12 +235,15 @@ impl<'obj> Probes<'obj> {
     }
 
     pub fn chosen_have_exited(&self) -> bool {
-        self.request.selection.chosen != Chosen::Everyone && self.skel.maps.chosen.keys().next().is_none()
+        self.request.selection.chosen != Chosen::Everyone
+            && self.skel.maps.chosen.keys().next().is_none()
     }
 
     fn seek_holders(&mut self) -> Result<()> {
         let (noted, now_ns) = (load(&self.globals.locks_noted), self.clock.now_ns());
-        if noted != self.locks_known && now_ns - self.holders_sought_at_ns >= HOLDER_CENSUS_INTERVAL_NS {
+        if noted != self.locks_known
+            && now_ns - self.holders_sought_at_ns >= HOLDER_CENSUS_INTERVAL_NS
+        {
             (self.locks_known, self.holders_sought_at_ns) = (noted, now_ns);
             self.take_census(census::CENSUS_HOLDERS)?;
         }
@@ -225,12 +258,16 @@ impl<'obj> Probes<'obj> {
             false => (&maps.even_pairs, &maps.odd_pairs),
         };
         let fd = empty.as_fd().as_raw_fd().to_ne_bytes();
-        maps.active_pairs.update(&0u32.to_ne_bytes(), &fd, MapFlags::ANY)?;
+        maps.active_pairs
+            .update(&0u32.to_ne_bytes(), &fd, MapFlags::ANY)?;
         self.odd_pairs_are_active ^= true;
         // The ring has the stacks and names that the sums refer to.
         self.ring.consume()?;
         let sums = entries(full, true).context("cannot read the sums")?;
-        Ok(sums.iter().map(|(key, total)| (decode::pair(key), decode::totals(total))).collect())
+        Ok(sums
+            .iter()
+            .map(|(key, total)| (decode::pair(key), decode::totals(total)))
+            .collect())
     }
 
     /// Waits up to `patience` for events, then does whatever is due.
@@ -245,17 +282,26 @@ impl<'obj> Probes<'obj> {
         if now_ns - self.drained_at_ns >= DRAIN_INTERVAL_NS {
             self.drained_at_ns = now_ns;
             let sums = self.take_sums()?;
-            self.send(Record::Sums { end_ns: now_ns, sums });
+            self.send(Record::Sums {
+                end_ns: now_ns,
+                sums,
+            });
         }
         Ok(())
     }
 
     /// Stops the clock, and reports what has not ended.
     pub fn close_window(&mut self) -> Result<()> {
-        store(&mut self.globals.window_state, window_state::WINDOW_CLOSED.0);
+        store(
+            &mut self.globals.window_state,
+            window_state::WINDOW_CLOSED.0,
+        );
         let end_ns = self.clock.now_ns();
         store(&mut self.globals.window_end_ns, end_ns);
-        let window = Window { end_ns, ..self.window.get() };
+        let window = Window {
+            end_ns,
+            ..self.window.get()
+        };
         let mut sums = self.take_sums()?;
         self.take_census(census::CENSUS_HOLDERS)?;
         self.ring.consume()?;
@@ -277,16 +323,26 @@ impl<'obj> Probes<'obj> {
     fn ending(&self, monotonic_ns: u64) -> Ending {
         let skipped = attach::recursion_misses(&self.skel);
         let mut losses = decode::losses(&load(&self.globals.losses));
-        losses.push(Loss { kind: LossKind::ProbeSkipped, count: skipped, blocked_ns: 0 });
+        losses.push(Loss {
+            kind: LossKind::ProbeSkipped,
+            count: skipped,
+            blocked_ns: 0,
+        });
         let latency = load(&self.globals.open_latency);
-        let buckets = latency.log2_us.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);
+        let buckets = latency
+            .log2_us
+            .iter()
+            .rposition(|&count| count > 0)
+            .map_or(0, |last| last + 1);
 
         let mut notes = self.notes.clone();
         if self.request.scope.is_nfs() && self.symbols.has_nfs_client() && notes.is_empty() {
             if !self.plan.rpcs {
-                notes.push("RPCs are unknown: sunrpc has no BTF, or was loaded after the start.".into());
+                notes.push(
+                    "RPCs are unknown: sunrpc has no BTF, or was loaded after the start.".into(),
+                );
             }
-            if self.request.time_opens && !self.attachments.times_opens {
+            if !self.request.snapshot && !self.attachments.times_opens {
                 notes.push("Opens were not timed: this kernel has no kprobes.".into());
             }
         }

@@ -51,7 +51,9 @@ pub fn read_kernel_symbols() -> io::Result<KernelSymbols> {
 fn is_privileged() -> bool {
     rustix::thread::capabilities(None).is_ok_and(|sets| {
         sets.effective.contains(CapabilitySet::SYS_ADMIN)
-            || sets.effective.contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
+            || sets
+                .effective
+                .contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
     })
 }
 
@@ -80,9 +82,15 @@ impl HostFacts {
             (Lack::Lockdown, is_locked_down()),
             (Lack::Kallsyms, symbols.are_hidden()),
         ];
-        let rpc_is_built_in = symbols.named("rpc_run_task").any(|symbol| symbol.module.is_none());
+        let rpc_is_built_in = symbols
+            .named("rpc_run_task")
+            .any(|symbol| symbol.module.is_none());
         Self {
-            lacks: lacks.iter().filter(|lack| lack.1).map(|lack| lack.0).collect(),
+            lacks: lacks
+                .iter()
+                .filter(|lack| lack.1)
+                .map(|lack| lack.0)
+                .collect(),
             // The older way to make a kprobe, through tracefs, would outlive a SIGKILL.
             kprobes: exists("/sys/bus/event_source/devices/kprobe/type") && !is_ftrace_off(),
             rpc_btf: rpc_is_built_in || exists("/sys/kernel/btf/sunrpc"),
@@ -113,7 +121,9 @@ impl KernelClock {
             let mut number = || fields.next()?.parse::<i64>().ok();
             Some(number()? * 1_000_000_000 + number()?)
         };
-        Self { offset_ns: offset_ns().unwrap_or(0) }
+        Self {
+            offset_ns: offset_ns().unwrap_or(0),
+        }
     }
 
     pub fn now_ns(&self) -> u64 {

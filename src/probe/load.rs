@@ -61,7 +61,10 @@ fn keep_libbpf_log(_: PrintLevel, message: String) {
 fn explain(error: &libbpf_rs::Error) -> anyhow::Error {
     let log = LIBBPF_LOG.lock().map(|log| log.clone()).unwrap_or_default();
     // Lockdown hides this helper, and shows nowhere else unless securityfs is mounted.
-    let hidden = ["unknown func bpf_probe_read", "cannot use helper bpf_probe_read"];
+    let hidden = [
+        "unknown func bpf_probe_read",
+        "cannot use helper bpf_probe_read",
+    ];
     if hidden.iter().any(|words| log.contains(words)) {
         Lack::Lockdown.into()
     } else if error.kind() == ErrorKind::PermissionDenied && !log.contains("PROG LOAD LOG") {
@@ -93,7 +96,8 @@ fn configure(config: &mut types::config, symbols: &KernelSymbols, request: &Requ
     config.nfs_details = plan.nfs_details.into();
     config.rpcs = plan.rpcs.into();
 
-    config.by_process = matches!(selection.chosen, Chosen::Processes { .. } | Chosen::Command).into();
+    config.by_process =
+        matches!(selection.chosen, Chosen::Processes { .. } | Chosen::Command).into();
     config.by_thread = matches!(selection.chosen, Chosen::Threads(_)).into();
     config.follow_children = selection.chosen.follows_children().into();
     config.user_threads_only = (selection.threads == Threads::User).into();
@@ -102,7 +106,10 @@ fn configure(config: &mut types::config, symbols: &KernelSymbols, request: &Requ
     config.cgroup_v1 = selection.cgroup.is_some_and(|cgroup| cgroup.is_v1).into();
     for (slot, pattern) in config.comms.iter_mut().zip(&selection.comms) {
         let (text, mask) = pattern.text_and_mask();
-        *slot = comm_pattern { text: bytemuck::cast(text), mask: bytemuck::cast(mask) };
+        *slot = comm_pattern {
+            text: bytemuck::cast(text),
+            mask: bytemuck::cast(mask),
+        };
         config.comm_count += 1;
     }
 
@@ -111,9 +118,14 @@ fn configure(config: &mut types::config, symbols: &KernelSymbols, request: &Requ
         config.fd_syscalls[number as usize / 64] |= 1 << (number % 64);
     }
     config.wake_bit_function = ranges::function(symbols, "wake_bit_function").start;
-    config.tracer_frames = ["bpf_trace_run1", "bpf_trace_run4"].map(|name| ranges::function(symbols, name));
+    config.tracer_frames =
+        ["bpf_trace_run1", "bpf_trace_run4"].map(|name| ranges::function(symbols, name));
     config.syscall_entry = ranges::function(symbols, "do_syscall_64");
-    for (slot, range) in config.interrupt_ranges.iter_mut().zip(ranges::interrupts(symbols)) {
+    for (slot, range) in config
+        .interrupt_ranges
+        .iter_mut()
+        .zip(ranges::interrupts(symbols))
+    {
         *slot = range;
     }
 }
@@ -121,23 +133,38 @@ fn configure(config: &mut types::config, symbols: &KernelSymbols, request: &Requ
 fn size_maps(skel: &mut OpenOffwakeSkel, request: &Request, plan: &Plan) -> libbpf_rs::Result<()> {
     let (maps, chosen) = (&mut skel.maps, &request.selection.chosen);
     let requested = chosen.ids().len() as u32 + 1;
-    let children = if chosen.follows_children() { plan.task_capacity } else { 0 };
+    let children = if chosen.follows_children() {
+        plan.task_capacity
+    } else {
+        0
+    };
     maps.requested.set_max_entries(requested)?;
     maps.chosen.set_max_entries(requested + children)?;
     maps.threads.set_max_entries(plan.task_capacity)?;
-    maps.awaited_rpcs.set_max_entries(if plan.rpcs { plan.task_capacity } else { 1 })?;
+    maps.awaited_rpcs
+        .set_max_entries(if plan.rpcs { plan.task_capacity } else { 1 })?;
     maps.stacks.set_max_entries(request.stack_capacity)?;
     maps.even_pairs.set_max_entries(request.pair_capacity)?;
     maps.odd_pairs.set_max_entries(request.pair_capacity)
 }
 
-fn choose_programs(skel: &mut OpenOffwakeSkel, request: &Request, plan: &Plan) -> libbpf_rs::Result<()> {
+fn choose_programs(
+    skel: &mut OpenOffwakeSkel,
+    request: &Request,
+    plan: &Plan,
+) -> libbpf_rs::Result<()> {
     let programs = &mut skel.progs;
     let hints = plan.kprobes && plan.nfs_details;
     for (program, wanted) in [
+        (&mut programs.on_switch, true),
+        (&mut programs.on_wakeup, true),
+        (&mut programs.on_module_load, true),
         (&mut programs.on_waking, plan.preempt_count),
         (&mut programs.on_waking_by_frames, !plan.preempt_count),
-        (&mut programs.on_fork, request.selection.chosen.follows_children()),
+        (
+            &mut programs.on_fork,
+            request.selection.chosen.follows_children(),
+        ),
         (&mut programs.on_mark, plan.kprobes),
         (&mut programs.on_flush, hints),
         (&mut programs.on_release, hints),
@@ -149,11 +176,12 @@ fn choose_programs(skel: &mut OpenOffwakeSkel, request: &Request, plan: &Plan) -
         (&mut programs.on_open_kprobe, plan.open_call.is_some()),
         (&mut programs.on_open_kretprobe, plan.open_call.is_some()),
     ] {
-        program.set_autoload(wanted);
+        program.set_autoload(wanted && !request.snapshot);
     }
     for program in [&mut programs.on_open_entry, &mut programs.on_open_exit] {
         // BTF may lack the function, and then the kprobes serve.
-        let aimed = (plan.open_call).is_some_and(|call| program.set_attach_target(0, Some(call.into())).is_ok());
+        let aimed = (plan.open_call)
+            .is_some_and(|call| program.set_attach_target(0, Some(call.into())).is_ok());
         program.set_autoload(aimed);
     }
     Ok(())
@@ -199,5 +227,7 @@ pub fn with_probes<T>(
             load(&mut spare_storage, &host, request, &plan).map_err(|error| explain(&error))?
         }
     };
-    body(&mut Probes::attach(skel, host, request, plan, records, notes)?)
+    body(&mut Probes::attach(
+        skel, host, request, plan, records, notes,
+    )?)
 }

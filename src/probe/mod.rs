@@ -6,6 +6,7 @@ mod drain;
 mod host;
 mod load;
 mod plan;
+pub mod procfs;
 mod ranges;
 mod request;
 mod sys;

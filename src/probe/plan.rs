@@ -25,13 +25,24 @@ pub struct Plan {
 impl Plan {
     /// Only what the main job can't do without.
     pub fn bare(&self) -> Self {
-        Self { preempt_count: false, nfs_details: self.nfs_details, rpcs: false, open_call: None, ..*self }
+        Self {
+            preempt_count: false,
+            nfs_details: self.nfs_details,
+            rpcs: false,
+            open_call: None,
+            ..*self
+        }
     }
 }
 
 fn nearest_names<'a>(symbols: &'a KernelSymbols, wanted: &str) -> Vec<&'a str> {
-    let names = symbols.iter().map(|symbol| symbol.name).filter(|name| !name.contains('.'));
-    let mut scored: Vec<_> = names.map(|name| (strsim::levenshtein(wanted, name), name)).collect();
+    let names = symbols
+        .iter()
+        .map(|symbol| symbol.name)
+        .filter(|name| !name.contains('.'));
+    let mut scored: Vec<_> = names
+        .map(|name| (strsim::levenshtein(wanted, name), name))
+        .collect();
     scored.sort_unstable();
     scored.dedup();
     scored.into_iter().take(3).map(|(_, name)| name).collect()
@@ -52,13 +63,16 @@ pub fn plan(host: &HostFacts, request: &Request) -> Result<Plan> {
         );
     }
     let nfs_details = request.scope.is_nfs() || symbols.has_nfs_client();
-    let time_opens = request.time_opens && request.scope.is_nfs() && host.kprobes;
+    let kprobes = host.kprobes && !request.snapshot;
+    let time_opens = request.scope.is_nfs() && kprobes;
     Ok(Plan {
         preempt_count: host.has_preempt_count(),
-        kprobes: host.kprobes,
+        kprobes,
         nfs_details,
         rpcs: nfs_details && host.rpc_btf,
-        open_call: OPEN_CALLS.into_iter().find(|call| time_opens && symbols.has(call)),
+        open_call: OPEN_CALLS
+            .into_iter()
+            .find(|call| time_opens && symbols.has(call)),
         task_capacity: (request.task_capacity).unwrap_or(MIN_TASK_CAPACITY.max(2 * host.threads)),
     })
 }
@@ -69,20 +83,45 @@ mod tests {
     use crate::probe::Lack;
 
     fn host(kallsyms: &[&str], kprobes: bool, rpc_btf: bool) -> HostFacts {
-        let lines: String = kallsyms.iter().map(|line| format!("ffffffff81000000 {line}\n")).collect();
+        let lines: String = kallsyms
+            .iter()
+            .map(|line| format!("ffffffff81000000 {line}\n"))
+            .collect();
         let symbols = KernelSymbols::parse(lines.as_bytes()).unwrap().into();
-        HostFacts { lacks: vec![], symbols, kprobes, rpc_btf, threads: 3000 }
+        HostFacts {
+            lacks: vec![],
+            symbols,
+            kprobes,
+            rpc_btf,
+            threads: 3000,
+        }
     }
 
     #[test]
     #[cfg(target_arch = "x86_64")]
     fn each_kernel_gets_what_it_can_load() {
-        let counted_irqs = ["D __preempt_count", "D local_interrupt_disable_state", "T do_file_open"];
+        let counted_irqs = [
+            "D __preempt_count",
+            "D local_interrupt_disable_state",
+            "T do_file_open",
+        ];
         for (host, wanted) in [
-            (host(&["A pcpu_hot", "T do_filp_open"], true, true), (true, true, Some("do_filp_open"))),
-            (host(&["T do_filp_open"], true, false), (false, false, Some("do_filp_open"))),
-            (host(&["T do_filp_open"], false, false), (false, false, None)),
-            (host(&counted_irqs, true, true), (false, true, Some("do_file_open"))),
+            (
+                host(&["A pcpu_hot", "T do_filp_open"], true, true),
+                (true, true, Some("do_filp_open")),
+            ),
+            (
+                host(&["T do_filp_open"], true, false),
+                (false, false, Some("do_filp_open")),
+            ),
+            (
+                host(&["T do_filp_open"], false, false),
+                (false, false, None),
+            ),
+            (
+                host(&counted_irqs, true, true),
+                (false, true, Some("do_file_open")),
+            ),
         ] {
             let plan = plan(&host, &Request::default()).unwrap();
             assert_eq!((plan.preempt_count, plan.rpcs, plan.open_call), wanted);
@@ -92,7 +131,10 @@ mod tests {
 
     #[test]
     fn the_first_lack_is_the_error() {
-        let host = HostFacts { lacks: vec![Lack::Btf, Lack::Kallsyms], ..host(&[], true, true) };
+        let host = HostFacts {
+            lacks: vec![Lack::Btf, Lack::Kallsyms],
+            ..host(&[], true, true)
+        };
         let error = plan(&host, &Request::default()).unwrap_err();
         assert_eq!(error.downcast_ref(), Some(&Lack::Btf));
     }

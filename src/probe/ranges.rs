@@ -12,7 +12,11 @@ use crate::recording::{KernelSymbols, OPEN_FUNCTION, Symbol};
 const BUILT_IN_GAP: u64 = 16 << 10;
 
 fn classed(addresses: Range<u64>, class: frame_class) -> range {
-    range { start: addresses.start, size: addresses.end - addresses.start, class: class.0.into() }
+    range {
+        start: addresses.start,
+        size: addresses.end - addresses.start,
+        class: class.0.into(),
+    }
 }
 
 /// The function itself, without its parts. Empty if the kernel has none.
@@ -34,7 +38,10 @@ pub fn interrupts(symbols: &KernelSymbols) -> Vec<range> {
     let start = |name| function(symbols, name).start;
     let entries = start("__irqentry_text_start")..start("__irqentry_text_end");
     (functions.into_iter())
-        .map(|(name, class)| range { class: class.0.into(), ..function(symbols, name) })
+        .map(|(name, class)| range {
+            class: class.0.into(),
+            ..function(symbols, name)
+        })
         .chain((!entries.is_empty()).then(|| classed(entries, frame_class::CLASS_HARDIRQ)))
         .filter(|range| range.size > 0)
         .collect()
@@ -44,7 +51,11 @@ fn nfs_text(symbols: &KernelSymbols) -> Vec<Range<u64>> {
     let built_in = symbols.nfs_is_built_in();
     let mut runs: Vec<Range<u64>> = Vec::new();
     for symbol in symbols.iter().filter(|symbol| symbol.is_nfs(built_in)) {
-        let gap = if symbol.module.is_none() { BUILT_IN_GAP } else { 0 };
+        let gap = if symbol.module.is_none() {
+            BUILT_IN_GAP
+        } else {
+            0
+        };
         match runs.last_mut() {
             Some(run) if symbol.range.start <= run.end + gap => run.end = symbol.range.end,
             _ => runs.push(symbol.range),
@@ -75,6 +86,8 @@ pub fn classes(symbols: &KernelSymbols, scope: &Scope) -> Vec<range> {
     let functions = symbols.iter().filter_map(|symbol| {
         class_of(&symbol, scope_function).map(|class| classed(symbol.range, class))
     });
-    let nfs = nfs_text(symbols).into_iter().map(|run| classed(run, frame_class::CLASS_NFS));
+    let nfs = nfs_text(symbols)
+        .into_iter()
+        .map(|run| classed(run, frame_class::CLASS_NFS));
     functions.chain(nfs).collect()
 }

@@ -7,8 +7,8 @@ pub struct Request {
     pub scope: Scope,
     pub selection: Selection,
     pub user_stacks: bool,
-    /// Whether to time opens, which takes probes on every open of the host.
-    pub time_opens: bool,
+    /// Only look at who is asleep, and attach to nothing.
+    pub snapshot: bool,
     pub min_block_ns: Option<u64>,
     pub max_block_ns: Option<u64>,
     pub state_mask: Option<u32>,
@@ -25,7 +25,7 @@ impl Default for Request {
             scope: Scope::Open,
             selection: Selection::default(),
             user_stacks: true,
-            time_opens: true,
+            snapshot: false,
             min_block_ns: None,
             max_block_ns: None,
             state_mask: None,
@@ -51,7 +51,10 @@ pub struct Selection {
 pub enum Chosen {
     #[default]
     Everyone,
-    Processes { pids: Vec<u32>, children: bool },
+    Processes {
+        pids: Vec<u32>,
+        children: bool,
+    },
     Threads(Vec<u32>),
     /// What `Probes::launch` starts, and its descendants.
     Command,

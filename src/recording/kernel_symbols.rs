@@ -11,7 +11,11 @@ const NFS_MODULES: &[&str] = &["nfs", "nfsv2", "nfsv3", "nfsv4", "blocklayoutdri
 const NFS_PREFIXES: &[&str] = &["nfs_", "nfs3_", "nfs4_", "nfs41_", "nfs42_", "pnfs_"];
 /// The server's functions that share the client's prefixes, where both are built in.
 const SERVER_PREFIXES: &[&str] = &["nfs4_preprocess_", "nfs4_laundromat", "nfs4_state_shutdown"];
-const VARIABLES: &[&str] = &["__preempt_count", "pcpu_hot", "local_interrupt_disable_state"];
+const VARIABLES: &[&str] = &[
+    "__preempt_count",
+    "pcpu_hot",
+    "local_interrupt_disable_state",
+];
 
 struct Entry {
     address: u64,
@@ -65,7 +69,10 @@ impl Symbol<'_> {
 
 impl KernelSymbols {
     pub fn parse(mut kallsyms: impl BufRead) -> io::Result<Self> {
-        let mut symbols = Self { modules: vec![String::new()], ..Self::default() };
+        let mut symbols = Self {
+            modules: vec![String::new()],
+            ..Self::default()
+        };
         let mut line = String::new();
         while kallsyms.read_line(&mut line)? > 0 {
             symbols.add(&line);
@@ -77,9 +84,14 @@ impl KernelSymbols {
 
     /// A line reads `ffffffffc06a9ed0 t nfs4_atomic_open\t[nfsv4]`.
     fn add(&mut self, line: &str) -> Option<()> {
-        let (address, kind, rest) = (line.get(..16)?, line.get(17..18)?, line.get(19..)?.trim_end());
+        let (address, kind, rest) = (
+            line.get(..16)?,
+            line.get(17..18)?,
+            line.get(19..)?.trim_end(),
+        );
         if !matches!(kind, "t" | "T" | "w" | "W") {
-            self.variables.extend(VARIABLES.iter().find(|name| **name == rest));
+            self.variables
+                .extend(VARIABLES.iter().find(|name| **name == rest));
             return None;
         }
         let (name, module) = match rest.strip_suffix(']') {
@@ -118,7 +130,9 @@ impl KernelSymbols {
 
     fn symbol(&self, index: usize) -> Symbol<'_> {
         let entry = &self.entries[index];
-        let next = self.entries[index..].iter().find(|next| next.address > entry.address);
+        let next = self.entries[index..]
+            .iter()
+            .find(|next| next.address > entry.address);
         // kallsyms gives no sizes. What follows a module's last page is someone else's.
         let end = match next {
             Some(next) if next.module == entry.module => next.address,
@@ -156,17 +170,24 @@ impl KernelSymbols {
     }
 
     pub fn nfs_is_built_in(&self) -> bool {
-        self.named("nfs_getattr").any(|symbol| symbol.module.is_none())
+        self.named("nfs_getattr")
+            .any(|symbol| symbol.module.is_none())
     }
 
     pub fn containing(&self, address: u64) -> Option<Symbol<'_>> {
-        let after = self.entries.partition_point(|entry| entry.address <= address);
+        let after = self
+            .entries
+            .partition_point(|entry| entry.address <= address);
         let start = self.entries[after.checked_sub(1)?].address;
         // Of aliases, prefer a function to a section's marker.
         let first = self.entries.partition_point(|entry| entry.address < start);
         let mut aliases = (first..after).map(|index| self.symbol(index));
-        let symbol = aliases.clone().find(|alias| !alias.name.ends_with("text_start"));
-        symbol.or(aliases.next()).filter(|symbol| symbol.range.contains(&address))
+        let symbol = aliases
+            .clone()
+            .find(|alias| !alias.name.ends_with("text_start"));
+        symbol
+            .or(aliases.next())
+            .filter(|symbol| symbol.range.contains(&address))
     }
 }
 
@@ -192,7 +213,10 @@ ffffffffc0002080 t nfs_lock_and_join_requests\t[nfs]
         assert_eq!(name(0xffffffffc000207f), Some("nfs_lock"));
         assert_eq!(name(0xffffffffc0000000), None);
         assert_eq!(name(0xffffffffc0003000), None);
-        let parts: Vec<_> = symbols.named("nfs_lock").map(|symbol| symbol.name).collect();
+        let parts: Vec<_> = symbols
+            .named("nfs_lock")
+            .map(|symbol| symbol.name)
+            .collect();
         assert_eq!(parts, ["nfs_lock", "nfs_lock.cold"]);
         assert!(symbols.has_variable("__preempt_count") && !symbols.are_hidden());
     }

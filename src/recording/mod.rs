@@ -17,7 +17,10 @@ pub type Id = u64;
 
 /// Times are the kernel's CLOCK_MONOTONIC.
 pub enum Record {
-    Start { monotonic_ns: u64, unix_ns: i64 },
+    Start {
+        monotonic_ns: u64,
+        unix_ns: i64,
+    },
     KernelSymbols(Arc<KernelSymbols>),
     Text(Id, String),
     KernelStack(Id, Stack<u64>),
@@ -26,9 +29,16 @@ pub enum Record {
     Binary(Id, Binary),
     Wait(Box<Wait>),
     Open(Open),
-    RpcStatus { tid: u32, wait_start_ns: u64, status: String },
+    RpcStatus {
+        tid: u32,
+        wait_start_ns: u64,
+        status: String,
+    },
     ManagerRun(ManagerRun),
-    Sums { end_ns: u64, sums: Vec<(Pair, Totals)> },
+    Sums {
+        end_ns: u64,
+        sums: Vec<(Pair, Totals)>,
+    },
     End(Ending),
 }
 

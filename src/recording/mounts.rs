@@ -51,7 +51,9 @@ fn parse_entry(line: &[u8]) -> Option<Entry> {
     let (path, options) = (unescape(fields.get(4)?), text(options));
     let nfs = matches!(filesystem, b"nfs" | b"nfs4").then(|| {
         let (server, export) = split_source(&text(&unescape(source)));
-        let version = options.split(',').find_map(|option| option.strip_prefix("vers="));
+        let version = options
+            .split(',')
+            .find_map(|option| option.strip_prefix("vers="));
         Mount {
             path: text(&path),
             server,
@@ -71,7 +73,12 @@ fn parse_entry(line: &[u8]) -> Option<Entry> {
 
 impl MountTable {
     fn parse(mountinfo: &[u8]) -> Self {
-        Self(mountinfo.split(|&byte| byte == b'\n').filter_map(parse_entry).collect())
+        Self(
+            mountinfo
+                .split(|&byte| byte == b'\n')
+                .filter_map(parse_entry)
+                .collect(),
+        )
     }
 
     /// What a process sees: a number or `self`. Empty if it has exited.
@@ -81,7 +88,9 @@ impl MountTable {
 
     /// The NFS mounts, with their devices.
     pub fn nfs(&self) -> impl Iterator<Item = (u32, &Mount)> {
-        self.0.iter().filter_map(|entry| Some((entry.device, entry.nfs.as_ref()?)))
+        self.0
+            .iter()
+            .filter_map(|entry| Some((entry.device, entry.nfs.as_ref()?)))
     }
 
     /// Judges by the text of a path that has no links in it.
@@ -93,7 +102,10 @@ impl MountTable {
 
     /// The mount points of a filesystem type, with their options.
     pub fn of_type<'a>(&'a self, filesystem: &'a str) -> impl Iterator<Item = (&'a Path, &'a str)> {
-        let entries = self.0.iter().filter(move |entry| entry.filesystem == filesystem);
+        let entries = self
+            .0
+            .iter()
+            .filter(move |entry| entry.filesystem == filesystem);
         entries.map(|entry| (entry.path.as_path(), entry.options.as_str()))
     }
 }

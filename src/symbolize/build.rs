@@ -8,8 +8,9 @@ use indexmap::IndexMap;
 use super::intern::{Interner, intern};
 use super::{Dictionary, kernel};
 use crate::capture::{
-    Capture, File, FileId, Frame, FrameId, Lock, Loss, LossKind, ManagerRun, Meta, Mount, Open, Pair,
-    PairId, Role, Rpc, RpcDetail, Side, Slice, StackId, Task, TaskId, Totals, Wait, WakerKind,
+    Capture, File, FileId, Frame, FrameId, Lock, Loss, LossKind, ManagerRun, Meta, Mount, Open,
+    Pair, PairId, Role, Rpc, RpcDetail, Side, Slice, StackId, Task, TaskId, Totals, Wait,
+    WakerKind,
 };
 use crate::recording::{self as raw, Id, StackRef, Symbol};
 
@@ -31,7 +32,10 @@ impl<'a> Builder<'a> {
     pub(super) fn new(names: &'a Dictionary, meta: Meta) -> Self {
         Self {
             names,
-            capture: Capture { meta, ..Capture::default() },
+            capture: Capture {
+                meta,
+                ..Capture::default()
+            },
             frames: Interner::default(),
             stacks: Interner::default(),
             tasks: Interner::default(),
@@ -52,31 +56,62 @@ impl<'a> Builder<'a> {
     }
 
     fn task(&mut self, task: &raw::Task) -> TaskId {
-        let name = self.text(task.full_name).unwrap_or_else(|| raw::text(&task.comm));
-        intern(&mut self.tasks, Task { name, pid: task.pid, tid: task.tid })
+        let name = self
+            .text(task.full_name)
+            .unwrap_or_else(|| raw::text(&task.comm));
+        intern(
+            &mut self.tasks,
+            Task {
+                name,
+                pid: task.pid,
+                tid: task.tid,
+            },
+        )
     }
 
     fn file(&mut self, id: Id) -> Option<FileId> {
         let (path, mount) = self.names.files.get(id)?;
         let mount = Some(intern(&mut self.mounts, mount));
-        Some(intern(&mut self.files, File { path: path.into(), mount }))
+        Some(intern(
+            &mut self.files,
+            File {
+                path: path.into(),
+                mount,
+            },
+        ))
     }
 
     fn kernel_symbols(&self, stack: StackRef) -> Vec<Option<Symbol<'a>>> {
-        let StackRef::Known(id) = stack else { return Vec::new() };
+        let StackRef::Known(id) = stack else {
+            return Vec::new();
+        };
         let stack = self.names.kernel_stacks.get(&id);
-        stack.map(|stack| kernel::symbols(&self.names.kernel, stack)).unwrap_or_default()
+        stack
+            .map(|stack| kernel::symbols(&self.names.kernel, stack))
+            .unwrap_or_default()
     }
 
     /// A kernel or user stack's frames, outermost first.
     fn frames_of(&self, id: Id) -> Option<Vec<Frame>> {
-        let cut = |truncated: bool| truncated.then(|| Frame::named(Frame::TRUNCATED)).into_iter();
+        let cut = |truncated: bool| {
+            truncated
+                .then(|| Frame::named(Frame::TRUNCATED))
+                .into_iter()
+        };
         if let Some(stack) = self.names.kernel_stacks.get(&id) {
             let symbols = kernel::symbols(&self.names.kernel, stack);
-            return Some(cut(stack.truncated).chain(kernel::frames(&symbols)).collect());
+            return Some(
+                cut(stack.truncated)
+                    .chain(kernel::frames(&symbols))
+                    .collect(),
+            );
         }
         let stack = self.names.user_stacks.get(&id)?;
-        let frames = stack.frames.iter().rev().map(|frame| self.names.user.frame(frame));
+        let frames = stack
+            .frames
+            .iter()
+            .rev()
+            .map(|frame| self.names.user.frame(frame));
         Some(cut(stack.truncated).chain(frames).collect())
     }
 
@@ -89,8 +124,13 @@ impl<'a> Builder<'a> {
         if let Some(&named) = id.and_then(|id| self.named_stacks.get(&id)) {
             return Some(named);
         }
-        let frames = id.and_then(|id| self.frames_of(id)).unwrap_or_else(|| vec![Frame::named(missed)]);
-        let frames = frames.into_iter().map(|frame| intern(&mut self.frames, frame)).collect();
+        let frames = id
+            .and_then(|id| self.frames_of(id))
+            .unwrap_or_else(|| vec![Frame::named(missed)]);
+        let frames = frames
+            .into_iter()
+            .map(|frame| intern(&mut self.frames, frame))
+            .collect();
         let named = intern(&mut self.stacks, frames);
         self.named_stacks.extend(id.map(|id| (id, named)));
         Some(named)
@@ -136,14 +176,26 @@ impl<'a> Builder<'a> {
     }
 
     fn count_missing_parts(&mut self, pair: &raw::Pair, totals: &Totals) {
-        let stacks = [pair.blocked.kernel, pair.blocked.user, pair.waker.kernel, pair.waker.user];
+        let stacks = [
+            pair.blocked.kernel,
+            pair.blocked.user,
+            pair.waker.kernel,
+            pair.waker.user,
+        ];
         for (kind, happened) in [
-            (LossKind::StackTableFull, stacks.contains(&StackRef::TableFull)),
+            (
+                LossKind::StackTableFull,
+                stacks.contains(&StackRef::TableFull),
+            ),
             (LossKind::StackMissed, stacks.contains(&StackRef::Missed)),
             (LossKind::WakerMissed, pair.waker_kind == WakerKind::Unknown),
         ] {
             if happened {
-                self.add_loss(Loss { kind, count: totals.waits, blocked_ns: totals.blocked_ns });
+                self.add_loss(Loss {
+                    kind,
+                    count: totals.waits,
+                    blocked_ns: totals.blocked_ns,
+                });
             }
         }
     }
@@ -158,11 +210,16 @@ impl<'a> Builder<'a> {
     }
 
     pub fn add_slice(&mut self, end_ns: u64, sums: Vec<(PairId, u64, u64)>) {
-        self.capture.slices.push(Slice { end_at_ns: self.since_start(end_ns), sums });
+        self.capture.slices.push(Slice {
+            end_at_ns: self.since_start(end_ns),
+            sums,
+        });
     }
 
     pub fn add_wait(&mut self, wait: &raw::Wait) {
-        let Some(pair) = self.pair(&wait.pair) else { return };
+        let Some(pair) = self.pair(&wait.pair) else {
+            return;
+        };
         let rpc = wait.rpc.as_ref().map(|rpc| Rpc {
             xid: rpc.xid,
             stages_ns: rpc.stages_ns.clone(),
@@ -180,7 +237,10 @@ impl<'a> Builder<'a> {
             runqueue_ns: wait.runqueue_ns,
             began_earlier: wait.began_earlier,
             rpc,
-            wants: (wait.wanted_lock != 0).then_some(Lock { id: wait.wanted_lock, holder }),
+            wants: (wait.wanted_lock != 0).then_some(Lock {
+                id: wait.wanted_lock,
+                holder,
+            }),
             holds: (wait.held_lock != 0).then_some(wait.held_lock),
         });
     }
@@ -202,7 +262,11 @@ impl<'a> Builder<'a> {
 
     pub fn add_manager_run(&mut self, run: &raw::ManagerRun) {
         let (task, start_at_ns) = (self.task(&run.task), self.since_start(run.at_ns));
-        self.capture.manager_runs.push(ManagerRun { task, start_at_ns, reasons: run.reasons.clone() });
+        self.capture.manager_runs.push(ManagerRun {
+            task,
+            start_at_ns,
+            reasons: run.reasons.clone(),
+        });
     }
 
     pub fn add_loss(&mut self, loss: Loss) {
@@ -222,8 +286,18 @@ impl<'a> Builder<'a> {
             tasks: self.tasks.into_iter().collect(),
             mounts: self.mounts.into_iter().collect(),
             files: self.files.into_iter().collect(),
-            pairs: self.pairs.into_iter().map(|(pair, totals)| Pair { totals, ..pair }).collect(),
-            losses: losses.map(|(kind, (count, blocked_ns))| Loss { kind, count, blocked_ns }).collect(),
+            pairs: self
+                .pairs
+                .into_iter()
+                .map(|(pair, totals)| Pair { totals, ..pair })
+                .collect(),
+            losses: losses
+                .map(|(kind, (count, blocked_ns))| Loss {
+                    kind,
+                    count,
+                    blocked_ns,
+                })
+                .collect(),
             ..self.capture
         }
     }

@@ -43,12 +43,19 @@ fn open(binary: &Binary) -> Option<File> {
     let is_same = |found: fs::Metadata| {
         found.is_file()
             && found.size() == binary.size
-            && binary.inode.is_none_or(|inode| inode as u32 == found.ino() as u32)
+            && binary
+                .inode
+                .is_none_or(|inode| inode as u32 == found.ino() as u32)
     };
-    [in_root_of(binary.pid), path.clone(), in_root_of(binary.parent_pid), mapping]
-        .into_iter()
-        .filter(|candidate| fs::metadata(candidate).is_ok_and(is_same))
-        .find_map(|candidate| File::open(candidate).ok())
+    [
+        in_root_of(binary.pid),
+        path.clone(),
+        in_root_of(binary.parent_pid),
+        mapping,
+    ]
+    .into_iter()
+    .filter(|candidate| fs::metadata(candidate).is_ok_and(is_same))
+    .find_map(|candidate| File::open(candidate).ok())
 }
 
 #[derive(Default)]
@@ -67,12 +74,21 @@ impl Reader {
             self.files.insert(question.id, open(&question.binary)?);
         }
         let path = format!("/proc/self/fd/{}", self.files[&question.id].as_raw_fd());
-        let source = Source::Elf(Elf { debug_syms: false, ..Elf::new(&path) });
-        let found = self.symbolizer.symbolize(&source, Input::FileOffset(&question.offsets)).ok()?;
+        let source = Source::Elf(Elf {
+            debug_syms: false,
+            ..Elf::new(&path)
+        });
+        let found = self
+            .symbolizer
+            .symbolize(&source, Input::FileOffset(&question.offsets))
+            .ok()?;
         let build_id = blazesym::helper::read_elf_build_id(&path).ok().flatten();
         Some(Answer {
             build_id: build_id.map(|id| id.iter().map(|byte| format!("{byte:02x}")).collect()),
-            names: found.iter().map(|found| Some(found.as_sym()?.name.to_string())).collect(),
+            names: found
+                .iter()
+                .map(|found| Some(found.as_sym()?.name.to_string()))
+                .collect(),
         })
     }
 }

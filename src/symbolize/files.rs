@@ -72,7 +72,12 @@ impl Files {
         // Mounts of one export share a device, so the kernel's word on the path is the right one.
         let mount = match listed {
             Some(listed) if listed.path == file.mount_point => listed,
-            other => Mount { path: file.mount_point.clone(), server, export, ..other.unwrap_or_default() },
+            other => Mount {
+                path: file.mount_point.clone(),
+                server,
+                export,
+                ..other.unwrap_or_default()
+            },
         };
         Some((&file.path, mount))
     }

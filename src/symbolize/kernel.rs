@@ -4,21 +4,34 @@ use crate::capture::{Frame, Role, Scope, WakerKind};
 use crate::recording::{KernelSymbols, OPEN_FUNCTION, Stack, Symbol};
 
 const TRACER_PREFIXES: [&str; 4] = ["bpf_prog_", "bpf_trace_run", "__bpf_trace_", "__traceiter_"];
-const TIMER_FUNCTIONS: [&str; 4] =
-    ["call_timer_fn", "process_timeout", "hrtimer_wakeup", "__hrtimer_run_queues"];
+const TIMER_FUNCTIONS: [&str; 4] = [
+    "call_timer_fn",
+    "process_timeout",
+    "hrtimer_wakeup",
+    "__hrtimer_run_queues",
+];
 
 /// Innermost first, without the frames that tracing adds. `None` is code with no name.
 pub fn symbols<'a>(table: &'a KernelSymbols, stack: &Stack<u64>) -> Vec<Option<Symbol<'a>>> {
     // A return address may lie just past a function whose last act is a call.
-    let all = stack.frames.iter().map(|address| table.containing(address.wrapping_sub(1)));
+    let all = stack
+        .frames
+        .iter()
+        .map(|address| table.containing(address.wrapping_sub(1)));
     let is_tracer = |symbol: &Option<Symbol>| {
-        (symbol.as_ref()).is_none_or(|symbol| TRACER_PREFIXES.iter().any(|prefix| symbol.name.starts_with(prefix)))
+        (symbol.as_ref()).is_none_or(|symbol| {
+            TRACER_PREFIXES
+                .iter()
+                .any(|prefix| symbol.name.starts_with(prefix))
+        })
     };
     let mut kept: Vec<Option<Symbol>> = Vec::new();
     for symbol in all.skip_while(is_tracer) {
         match (&kept[..], &symbol) {
             // An exit probe runs a function from a trampoline that the function itself called.
-            ([.., Some(inner), None], Some(outer)) if inner.range == outer.range => drop(kept.pop()),
+            ([.., Some(inner), None], Some(outer)) if inner.range == outer.range => {
+                drop(kept.pop())
+            }
             _ => kept.push(symbol),
         }
     }
@@ -28,7 +41,10 @@ pub fn symbols<'a>(table: &'a KernelSymbols, stack: &Stack<u64>) -> Vec<Option<S
 /// Outermost first.
 pub fn frames(symbols: &[Option<Symbol>]) -> impl Iterator<Item = Frame> {
     symbols.iter().rev().map(|symbol| match symbol {
-        Some(symbol) => Frame { module: symbol.module.map(Into::into), ..Frame::named(symbol.name) },
+        Some(symbol) => Frame {
+            module: symbol.module.map(Into::into),
+            ..Frame::named(symbol.name)
+        },
         None => Frame::named(Frame::UNKNOWN),
     })
 }

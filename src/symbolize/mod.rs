@@ -50,7 +50,10 @@ pub fn collect(
     let mut ending = Ending::default();
     for record in records {
         match record {
-            Record::Start { monotonic_ns, unix_ns } => {
+            Record::Start {
+                monotonic_ns,
+                unix_ns,
+            } => {
                 (meta.start_monotonic_ns, meta.start_unix_ns) = (monotonic_ns, unix_ns);
                 names.files.read_mounts(pids);
             }
@@ -75,11 +78,18 @@ pub fn collect(
                 }
                 singles.add_open(open);
             }
-            Record::RpcStatus { tid, wait_start_ns, status } => {
+            Record::RpcStatus {
+                tid,
+                wait_start_ns,
+                status,
+            } => {
                 singles.set_rpc_status(tid, wait_start_ns, status);
             }
             Record::ManagerRun(run) => singles.add_manager_run(run),
-            Record::Sums { end_ns, sums: drained } => {
+            Record::Sums {
+                end_ns,
+                sums: drained,
+            } => {
                 sums.add(end_ns, drained, meta.slow_ns, &mut names.files);
             }
             Record::End(end) => {
@@ -93,9 +103,15 @@ pub fn collect(
     meta.notes.extend(ending.notes);
 
     let mut builder = Builder::new(&names, meta);
-    ending.losses.into_iter().for_each(|loss| builder.add_loss(loss));
+    ending
+        .losses
+        .into_iter()
+        .for_each(|loss| builder.add_loss(loss));
     builder.add_loss(names.user.loss());
     sums.build(&mut builder);
     singles.build(&mut builder);
-    Capture { open_latency: ending.open_latency, ..builder.finish() }
+    Capture {
+        open_latency: ending.open_latency,
+        ..builder.finish()
+    }
 }

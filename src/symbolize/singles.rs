@@ -44,13 +44,16 @@ impl Singles {
     }
 
     pub fn add_manager_run(&mut self, run: ManagerRun) {
-        self.trimmed += push_within(&mut self.manager_runs, run, MAX_MANAGER_RUNS, |run| run.at_ns);
+        self.trimmed += push_within(&mut self.manager_runs, run, MAX_MANAGER_RUNS, |run| {
+            run.at_ns
+        });
     }
 
     pub fn set_rpc_status(&mut self, tid: u32, wait_start_ns: u64, status: String) {
         let mut recent = self.waits.iter_mut().rev().take(RECENT_WAITS);
         let wait = recent.find(|wait| {
-            wait.first_seen_ns == wait_start_ns && wait.pair.blocked.task.is_some_and(|task| task.tid == tid)
+            wait.first_seen_ns == wait_start_ns
+                && wait.pair.blocked.task.is_some_and(|task| task.tid == tid)
         });
         if let Some(rpc) = wait.and_then(|wait| wait.rpc.as_mut()) {
             rpc.status = Some(status);
@@ -62,7 +65,11 @@ impl Singles {
         let explains = |wait: &Wait| {
             wait.pair.role == Some(Role::Context)
                 || wait.held_lock != 0
-                || wait.pair.blocked.task.is_some_and(|task| task.tid == open.task.tid || task.full_name != 0)
+                || wait
+                    .pair
+                    .blocked
+                    .task
+                    .is_some_and(|task| task.tid == open.task.tid || task.full_name != 0)
         };
         for wait in &self.waits {
             if wait.start_ns + wait.blocked_ns >= open.start_ns && explains(wait) {
@@ -70,7 +77,9 @@ impl Singles {
                 builder.add_wait(wait);
             }
         }
-        self.manager_runs.iter().for_each(|run| builder.add_manager_run(run));
+        self.manager_runs
+            .iter()
+            .for_each(|run| builder.add_manager_run(run));
         builder.add_open(open);
         builder.finish()
     }
@@ -78,8 +87,14 @@ impl Singles {
     pub fn build(self, builder: &mut Builder) {
         self.waits.iter().for_each(|wait| builder.add_wait(wait));
         self.opens.iter().for_each(|open| builder.add_open(open));
-        self.manager_runs.iter().for_each(|run| builder.add_manager_run(run));
-        builder.add_loss(Loss { kind: LossKind::SlowWaitsTrimmed, count: self.trimmed, blocked_ns: 0 });
+        self.manager_runs
+            .iter()
+            .for_each(|run| builder.add_manager_run(run));
+        builder.add_loss(Loss {
+            kind: LossKind::SlowWaitsTrimmed,
+            count: self.trimmed,
+            blocked_ns: 0,
+        });
     }
 }
 
@@ -89,7 +104,10 @@ mod tests {
     fn trimming_keeps_the_longest_in_order_and_counts_the_rest() {
         let mut items = Vec::new();
         let lengths = [5, 1, 5, 9, 1, 7, 1, 8, 2];
-        let trimmed: u64 = lengths.map(|n| super::push_within(&mut items, n, 8, |n| *n)).iter().sum();
+        let trimmed: u64 = lengths
+            .map(|n| super::push_within(&mut items, n, 8, |n| *n))
+            .iter()
+            .sum();
         assert_eq!((items, trimmed), (vec![5, 5, 9, 7, 1, 8, 2], 2));
     }
 }

@@ -31,7 +31,10 @@ fn combined(sums: impl IntoIterator<Item = (usize, u64, u64)>) -> Vec<(usize, u6
         let sum = by_pair.entry(pair).or_default();
         *sum = (sum.0 + blocked_ns, sum.1 + waits);
     }
-    by_pair.into_iter().map(|(pair, sum)| (pair, sum.0, sum.1)).collect()
+    by_pair
+        .into_iter()
+        .map(|(pair, sum)| (pair, sum.0, sum.1))
+        .collect()
 }
 
 fn merged(slices: &[Slice]) -> Slice {
@@ -42,7 +45,13 @@ fn merged(slices: &[Slice]) -> Slice {
 }
 
 impl Sums {
-    pub fn add(&mut self, end_ns: u64, drained: Vec<(Pair, Totals)>, slow_ns: u64, files: &mut Files) {
+    pub fn add(
+        &mut self,
+        end_ns: u64,
+        drained: Vec<(Pair, Totals)>,
+        slow_ns: u64,
+        files: &mut Files,
+    ) {
         let mut sums = Vec::new();
         for (exact, totals) in drained {
             let is_slow = totals.longest_ns >= slow_ns;
@@ -51,7 +60,10 @@ impl Sums {
                 pair.file = 0;
             }
             if !is_slow && self.pairs.len() >= MAX_EXACT_PAIRS && !self.pairs.contains_key(&pair) {
-                for task in [&mut pair.blocked.task, &mut pair.waker.task].into_iter().flatten() {
+                for task in [&mut pair.blocked.task, &mut pair.waker.task]
+                    .into_iter()
+                    .flatten()
+                {
                     (task.pid, task.tid) = (0, 0);
                 }
             }
@@ -62,12 +74,18 @@ impl Sums {
             sums.push((entry.index(), totals.blocked_ns, totals.waits));
             entry.or_default().add(&totals);
         }
-        self.add_slice(Slice { end_at_ns: end_ns, sums });
+        self.add_slice(Slice {
+            end_at_ns: end_ns,
+            sums,
+        });
     }
 
     /// A long trace keeps coarser slices.
     fn add_slice(&mut self, slice: Slice) {
-        match self.slices.pop_if(|_| self.drains_in_last < 1 << self.halvings) {
+        match self
+            .slices
+            .pop_if(|_| self.drains_in_last < 1 << self.halvings)
+        {
             Some(last) => self.slices.push(merged(&[last, slice])),
             None => {
                 self.slices.push(slice);
@@ -84,14 +102,25 @@ impl Sums {
     }
 
     pub fn build(self, builder: &mut Builder) {
-        let ids: Vec<_> = self.pairs.iter().map(|(pair, totals)| builder.add_sum(pair, totals)).collect();
+        let ids: Vec<_> = self
+            .pairs
+            .iter()
+            .map(|(pair, totals)| builder.add_sum(pair, totals))
+            .collect();
         for slice in self.slices {
             let sums = slice.sums.into_iter();
-            let sums = sums.filter_map(|(index, blocked_ns, waits)| Some((ids[index]?, blocked_ns, waits)));
+            let sums = sums
+                .filter_map(|(index, blocked_ns, waits)| Some((ids[index]?, blocked_ns, waits)));
             builder.add_slice(slice.end_at_ns, combined(sums));
         }
-        let Totals { waits, blocked_ns, .. } = self.trimmed;
-        builder.add_loss(Loss { kind: LossKind::DetailTrimmed, count: waits, blocked_ns });
+        let Totals {
+            waits, blocked_ns, ..
+        } = self.trimmed;
+        builder.add_loss(Loss {
+            kind: LossKind::DetailTrimmed,
+            count: waits,
+            blocked_ns,
+        });
     }
 }
 
@@ -103,7 +132,10 @@ mod tests {
     fn a_long_trace_keeps_its_time_in_few_slices() {
         let mut sums = Sums::default();
         for second in 1..=10_000 {
-            sums.add_slice(Slice { end_at_ns: second, sums: vec![(second as usize % 7, 3, 1)] });
+            sums.add_slice(Slice {
+                end_at_ns: second,
+                sums: vec![(second as usize % 7, 3, 1)],
+            });
         }
         assert!((MAX_SLICES / 2..=MAX_SLICES).contains(&sums.slices.len()));
         let whole = merged(&sums.slices);

@@ -26,7 +26,11 @@ impl Reader {
         if self.failures >= MAX_FAILURES {
             return Err(());
         }
-        let child = self.child.take().or_else(|| Child::spawn(JOB).ok()).ok_or(())?;
+        let child = self
+            .child
+            .take()
+            .or_else(|| Child::spawn(JOB).ok())
+            .ok_or(())?;
         let answer = child.ask(question, &[], patience);
         match answer {
             Ok(_) => self.child = Some(child),
@@ -57,12 +61,20 @@ pub struct UserSymbols {
 
 impl UserSymbols {
     pub fn add_binary(&mut self, id: Id, binary: Binary) {
-        self.modules.entry(id).or_insert(Module { binary, build_id: None, unreadable: false });
+        self.modules.entry(id).or_insert(Module {
+            binary,
+            build_id: None,
+            unreadable: false,
+        });
     }
 
     pub fn look_up(&mut self, frames: &[UserFrame]) {
         for run in frames.chunk_by(|a, b| a.binary == b.binary) {
-            let new: Vec<_> = run.iter().filter(|frame| !self.names.contains_key(frame)).copied().collect();
+            let new: Vec<_> = run
+                .iter()
+                .filter(|frame| !self.names.contains_key(frame))
+                .copied()
+                .collect();
             if let Some(first) = new.first() {
                 let names = self.ask(first.binary, &new).unwrap_or_default();
                 self.names.extend(new.into_iter().zip(names));
@@ -71,18 +83,29 @@ impl UserSymbols {
     }
 
     fn ask(&mut self, id: Id, frames: &[UserFrame]) -> Option<Vec<Option<String>>> {
-        let module = self.modules.get_mut(&id).filter(|module| !module.unreadable)?;
+        let module = self
+            .modules
+            .get_mut(&id)
+            .filter(|module| !module.unreadable)?;
         let binary = &module.binary;
         // A return address may lie just past a function whose last act is a call.
-        let offsets = frames.iter().map(|frame| frame.offset.saturating_sub(1)).collect();
-        let question = Question { id, binary: binary.clone(), offsets };
+        let offsets = frames
+            .iter()
+            .map(|frame| frame.offset.saturating_sub(1))
+            .collect();
+        let question = Question {
+            id,
+            binary: binary.clone(),
+            offsets,
+        };
         let answer = if !binary.is_remote {
             self.local.ask(&question, LOCAL_PATIENCE)
         } else if self.dead_devices.contains(&binary.device) {
             Err(())
         } else {
             let answer = self.remote.ask(&question, REMOTE_PATIENCE);
-            self.dead_devices.extend(answer.is_err().then_some(binary.device));
+            self.dead_devices
+                .extend(answer.is_err().then_some(binary.device));
             answer
         };
         let Ok(Some(answer)) = answer else {
@@ -99,13 +122,30 @@ impl UserSymbols {
         };
         let path = text(module.binary.path.as_encoded_bytes());
         let name = self.names.get(frame).cloned().flatten().unwrap_or_else(|| {
-            format!("[{}+{:#x}]", path.rsplit('/').next().unwrap_or(&path), frame.offset)
+            format!(
+                "[{}+{:#x}]",
+                path.rsplit('/').next().unwrap_or(&path),
+                frame.offset
+            )
         });
-        Frame { name, module: Some(path), build_id: module.build_id.clone(), offset: Some(frame.offset) }
+        Frame {
+            name,
+            module: Some(path),
+            build_id: module.build_id.clone(),
+            offset: Some(frame.offset),
+        }
     }
 
     pub fn loss(&self) -> Loss {
-        let count = self.modules.values().filter(|module| module.unreadable).count() as u64;
-        Loss { kind: LossKind::SymbolsUnread, count, blocked_ns: 0 }
+        let count = self
+            .modules
+            .values()
+            .filter(|module| module.unreadable)
+            .count() as u64;
+        Loss {
+            kind: LossKind::SymbolsUnread,
+            count,
+            blocked_ns: 0,
+        }
     }
 }

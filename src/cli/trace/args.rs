@@ -41,14 +41,24 @@ pub struct TraceArgs {
     #[arg(value_delimiter = ',', value_parser = value_parser!(u32).range(1..=i32::MAX.into()))]
     pub tids: Vec<u32>,
     /// Tasks with one of these names; a final * matches any ending
-    #[arg(long = "comm", value_name = "NAME,…", value_delimiter = ',', help_heading = "Tasks")]
+    #[arg(
+        long = "comm",
+        value_name = "NAME,…",
+        value_delimiter = ',',
+        help_heading = "Tasks"
+    )]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub comms: Vec<String>,
     /// Tasks in or below this cgroup
     #[arg(long, value_name = "PATH", help_heading = "Tasks")]
     pub cgroup: Option<PathBuf>,
     /// Tasks in the container whose id starts so
-    #[arg(long, value_name = "ID", conflicts_with = "cgroup", help_heading = "Tasks")]
+    #[arg(
+        long,
+        value_name = "ID",
+        conflicts_with = "cgroup",
+        help_heading = "Tasks"
+    )]
     pub container: Option<String>,
     /// No kernel threads
     #[arg(short, long, help_heading = "Tasks")]
@@ -61,7 +71,12 @@ pub struct TraceArgs {
     #[arg(long, help_heading = "Waits")]
     scope: Option<ScopeName>,
     /// Record the waits inside this kernel function
-    #[arg(long, value_name = "FUNCTION", conflicts_with = "scope", help_heading = "Waits")]
+    #[arg(
+        long,
+        value_name = "FUNCTION",
+        conflicts_with = "scope",
+        help_heading = "Waits"
+    )]
     inside: Option<String>,
     /// Leave out shorter waits; a bare number is microseconds
     #[arg(short, long, value_name = "TIME", help_heading = "Waits")]
@@ -141,7 +156,9 @@ fn state_mask(text: &str) -> Result<u32, String> {
             Err("runnable can't be combined with other states; drop --state to get all".into())
         }
         Some(masks) => Ok(masks.into_iter().fold(0, |all, mask| all | mask)),
-        None => Err("give a number, or interruptible, uninterruptible, killable, idle or runnable".into()),
+        None => Err(
+            "give a number, or interruptible, uninterruptible, killable, idle or runnable".into(),
+        ),
     }
 }
 
@@ -154,7 +171,10 @@ mod tests {
         assert_eq!(length("1000", "us"), Ok(Duration::from_millis(1)));
         assert_eq!(length("100ms", "us"), Ok(Duration::from_millis(100)));
         assert_eq!(length("1.5", "s"), Ok(Duration::from_millis(1500)));
-        assert_eq!(length("18446744073709551615", "us"), Ok(Duration::from_micros(u64::MAX)));
+        assert_eq!(
+            length("18446744073709551615", "us"),
+            Ok(Duration::from_micros(u64::MAX))
+        );
         for bad in ["0", "", "-1", "ten", "1x"] {
             assert!(length(bad, "s").is_err(), "{bad}");
         }

@@ -17,14 +17,18 @@ const MAX_NAMESAKES: u32 = 100;
 /// The current directory, then the spare ones, without those on NFS.
 fn directories() -> impl Iterator<Item = PathBuf> {
     let mounts = MountTable::of("self");
-    let all = std::env::current_dir().into_iter().chain(SPARE_DIRECTORIES.map(PathBuf::from));
+    let all = std::env::current_dir()
+        .into_iter()
+        .chain(SPARE_DIRECTORIES.map(PathBuf::from));
     all.filter(move |directory| !mounts.is_on_nfs(directory))
 }
 
 pub fn choose_directory() -> Result<PathBuf> {
     match directories().find(|directory| save::check_writable(&directory.join("offwake")).is_ok()) {
         Some(directory) => Ok(directory),
-        None => bail!("cannot write to the current directory or /var/tmp; use -o FILE or --no-save"),
+        None => {
+            bail!("cannot write to the current directory or /var/tmp; use -o FILE or --no-save")
+        }
     }
 }
 
@@ -33,7 +37,11 @@ fn save_capture(capture: &Capture, directory: &Path) -> io::Result<PathBuf> {
     capture.write(&mut content)?;
     let stem = units::utc(capture.meta.start_unix_ns, "offwake-%Y%m%d-%H%M%S");
     for attempt in 1..=MAX_NAMESAKES {
-        let suffix = if attempt == 1 { String::new() } else { format!("-{attempt}") };
+        let suffix = if attempt == 1 {
+            String::new()
+        } else {
+            format!("-{attempt}")
+        };
         let path = directory.join(format!("{stem}{suffix}.offwake"));
         match save::write_new(&path, &content) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
@@ -64,7 +72,10 @@ pub fn rescue(capture: &Capture) {
     // The spare directories first: the failure was most likely in the current one.
     let mut directories: Vec<_> = directories().collect();
     directories.sort_by_key(|directory| !SPARE_DIRECTORIES.map(Path::new).contains(&&**directory));
-    match directories.iter().find_map(|directory| save_capture(capture, directory).ok()) {
+    match directories
+        .iter()
+        .find_map(|directory| save_capture(capture, directory).ok())
+    {
         Some(path) => note(format_args!(
             "Saved the capture as {} instead; render it with `offwake-nfs report`",
             path.display()

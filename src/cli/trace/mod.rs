@@ -16,8 +16,8 @@ pub use args::TraceArgs;
 
 use super::args::Cli;
 use super::{deliver, note, print};
-use crate::capture::{Capture, Meta, Scope, Stacks};
-use crate::output::{Format, notes, units};
+use crate::capture::{Meta, Scope, Stacks};
+use crate::output::{Format, View, jsonl, notes, units};
 use crate::probe::Request;
 use crate::symbolize::OpenListener;
 
@@ -37,11 +37,15 @@ fn request(args: &TraceArgs, as_bcc: bool) -> Result<Request> {
         && min > max
     {
         let message = "-m is longer than -M, so no wait could match; swap them";
-        Cli::command().error(ErrorKind::ArgumentConflict, message).exit();
+        Cli::command()
+            .error(ErrorKind::ArgumentConflict, message)
+            .exit();
     }
     let usual = Request::default();
     Ok(Request {
-        scope: args.scope().unwrap_or(if as_bcc { Scope::All } else { Scope::Open }),
+        scope: args
+            .scope()
+            .unwrap_or(if as_bcc { Scope::All } else { Scope::Open }),
         selection: select::selection(args)?,
         user_stacks: args.output.view().stacks != Stacks::Kernel,
         min_block_ns: args.min_block_time.map(nanoseconds),
@@ -73,28 +77,44 @@ fn progress(meta: &Meta, duration: Option<Duration>) -> String {
         Some(duration) => format!("for {}", units::duration(nanoseconds(duration))),
         None => "until Ctrl-C".into(),
     };
-    format!("Tracing waits {}, of {}, {end}", notes::scope(&meta.scope), meta.selection)
+    format!(
+        "Tracing waits {}, of {}, {end}",
+        notes::scope(&meta.scope),
+        meta.selection
+    )
 }
 
-fn log_open(capture: &Capture) {
+fn open_logger(view: View) -> OpenListener {
     // A failure shows again when the report is printed.
-    let _ = print(|out| writeln!(out, "{:?}", capture.slow_opens));
+    Box::new(move |capture| {
+        drop(print(|out| {
+            jsonl::write_slow_opens(&view.narrow(capture), out)
+        }))
+    })
 }
 
 pub fn run(args: &TraceArgs) -> Result<()> {
     let as_bcc = is_called_offwaketime();
     let (output, view) = (&args.output, args.output.view());
     let request = request(args, as_bcc)?;
-    let usual_format = if as_bcc { Format::Stacks } else { deliver::default_format() };
+    let usual_format = if as_bcc {
+        Format::Stacks
+    } else {
+        deliver::default_format()
+    };
     let format = output.format().or((!args.log).then_some(usual_format));
     let has_bcc_header = as_bcc && format == Some(Format::Stacks);
 
     deliver::check_files(&output.files)?;
-    let saves_by_default = !(as_bcc || args.no_save || output.format().is_some()) && output.files.is_empty();
+    let saves_by_default =
+        !(as_bcc || args.no_save || output.format().is_some()) && output.files.is_empty();
     let directory = saves_by_default.then(keep::choose_directory).transpose()?;
 
-    let meta = Meta { stacks: view.stacks, ..session::meta(&request, select::describe(args)) };
-    let listener = args.log.then(|| Box::new(log_open) as OpenListener);
+    let meta = Meta {
+        stacks: view.stacks,
+        ..session::meta(&request, select::describe(args))
+    };
+    let listener = args.log.then(|| open_logger(view.clone()));
     let capture = session::record(&request, meta.clone(), listener, |probes| {
         let signalled = session::catch_signals()?;
         match has_bcc_header {
@@ -106,11 +126,22 @@ pub fn run(args: &TraceArgs) -> Result<()> {
 
     // Files first: standard output may be a pager that never returns.
     let asked_for = deliver::to_files(&capture, &view, &output.files);
-    let kept = directory.map(|directory| keep::save_all(&capture, &view, &directory)).transpose();
-    let blank_line = print(|out| if has_bcc_header { writeln!(out) } else { Ok(()) });
+    let kept = directory
+        .map(|directory| keep::save_all(&capture, &view, &directory))
+        .transpose();
+    let blank_line = print(|out| {
+        if has_bcc_header {
+            writeln!(out)
+        } else {
+            Ok(())
+        }
+    });
     let printed = match format {
         Some(format) => deliver::to_stdout(&capture, &view, format),
-        None => Ok(notes::caveats(&capture).iter().for_each(note)),
+        None => {
+            deliver::note_caveats(&capture, &view);
+            Ok(())
+        }
     };
     for path in kept.iter().flatten().flatten() {
         note(format_args!("Saved {}", path.display()));

@@ -18,7 +18,9 @@ const CONTAINER_ID_DIGITS: usize = 64;
 /// The roots of the cgroup hierarchies that the probes can test, and whether each is version 1.
 fn hierarchies() -> Vec<(PathBuf, bool)> {
     let mounts = MountTable::of("self");
-    let unified = mounts.of_type("cgroup2").map(|(path, _)| (path.into(), false));
+    let unified = mounts
+        .of_type("cgroup2")
+        .map(|(path, _)| (path.into(), false));
     let pids = (mounts.of_type("cgroup"))
         .filter(|(_, options)| options.split(',').any(|option| option == "pids"))
         .map(|(path, _)| (path.into(), true));
@@ -28,9 +30,17 @@ fn hierarchies() -> Vec<(PathBuf, bool)> {
 /// Takes a directory, or a path within the hierarchy as /proc/PID/cgroup gives it.
 fn find_cgroup(path: &Path) -> Result<Cgroup> {
     let found = hierarchies().into_iter().find_map(|(root, is_v1)| {
-        let within = path.strip_prefix(&root).or(path.strip_prefix("/")).unwrap_or(path);
-        let directory = fs::metadata(root.join(within)).ok().filter(fs::Metadata::is_dir)?;
-        Some(Cgroup { id: directory.ino(), is_v1 })
+        let within = path
+            .strip_prefix(&root)
+            .or(path.strip_prefix("/"))
+            .unwrap_or(path);
+        let directory = fs::metadata(root.join(within))
+            .ok()
+            .filter(fs::Metadata::is_dir)?;
+        Some(Cgroup {
+            id: directory.ino(),
+            is_v1,
+        })
     });
     found.with_context(|| {
         format!(
@@ -63,10 +73,15 @@ fn find_container(id: &str) -> Result<Cgroup> {
         match &found[..] {
             [] => {}
             [only] => return find_cgroup(only),
-            many => bail!("{} containers have ids that start with {id}; give more digits", many.len()),
+            many => bail!(
+                "{} containers have ids that start with {id}; give more digits",
+                many.len()
+            ),
         }
     }
-    bail!("no running container has the id {id}; give an id from `docker ps` or `crictl ps`, not a name")
+    bail!(
+        "no running container has the id {id}; give an id from `docker ps` or `crictl ps`, not a name"
+    )
 }
 
 fn check_exists(id: u32) -> Result<()> {
@@ -78,14 +93,20 @@ fn check_exists(id: u32) -> Result<()> {
 
 pub fn selection(args: &TraceArgs) -> Result<Selection> {
     let chosen = match args {
-        _ if !args.pids.is_empty() => Chosen::Processes { pids: args.pids.clone(), children: args.children },
+        _ if !args.pids.is_empty() => Chosen::Processes {
+            pids: args.pids.clone(),
+            children: args.children,
+        },
         _ if !args.tids.is_empty() => Chosen::Threads(args.tids.clone()),
         _ if !args.command.is_empty() => Chosen::Command,
         _ => Chosen::Everyone,
     };
     chosen.ids().iter().try_for_each(|&id| check_exists(id))?;
     if args.comms.len() > CommPattern::MOST {
-        bail!("--comm takes at most {} names; end one with * to match several", CommPattern::MOST);
+        bail!(
+            "--comm takes at most {} names; end one with * to match several",
+            CommPattern::MOST
+        );
     }
     let cgroup = args.cgroup.as_deref().map(find_cgroup);
     Ok(Selection {
@@ -96,7 +117,9 @@ pub fn selection(args: &TraceArgs) -> Result<Selection> {
             _ => Threads::All,
         },
         comms: args.comms.iter().cloned().map(CommPattern).collect(),
-        cgroup: cgroup.or(args.container.as_deref().map(find_container)).transpose()?,
+        cgroup: cgroup
+            .or(args.container.as_deref().map(find_container))
+            .transpose()?,
     })
 }
 
@@ -110,13 +133,21 @@ pub fn describe(args: &TraceArgs) -> String {
         list("PID", &args.pids),
         args.children.then(|| "with children".into()),
         list("thread", &args.tids),
-        args.command.first().map(|program| format!("command {}", program.display())),
+        args.command
+            .first()
+            .map(|program| format!("command {}", program.display())),
         args.user_threads_only.then(|| "user threads".into()),
         args.kernel_threads_only.then(|| "kernel threads".into()),
         list("tasks named", &args.comms),
-        args.cgroup.as_ref().map(|path| format!("cgroup {}", path.display())),
+        args.cgroup
+            .as_ref()
+            .map(|path| format!("cgroup {}", path.display())),
         args.container.as_ref().map(|id| format!("container {id}")),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
-    if parts.is_empty() { "all tasks".into() } else { parts.join(" ") }
+    if parts.is_empty() {
+        "all tasks".into()
+    } else {
+        parts.join(" ")
+    }
 }

@@ -55,7 +55,9 @@ pub fn record(
             during(probes)?;
             probes.close_window()
         })?;
-        namer.join().map_err(|_| anyhow!("naming the stacks failed; please report this"))
+        namer
+            .join()
+            .map_err(|_| anyhow!("naming the stacks failed; please report this"))
     })
 }
 
@@ -76,7 +78,9 @@ enum Launch {
 
 impl Launch {
     fn start(probes: &mut Probes, words: &[OsString]) -> Result<Self> {
-        let Some((program, arguments)) = words.split_first() else { return Ok(Self::None) };
+        let Some((program, arguments)) = words.split_first() else {
+            return Ok(Self::None);
+        };
         let mut command = Command::new(program);
         command.args(arguments).stdout(io::stderr());
         probes.launch(command).map(Self::Starting)
@@ -84,15 +88,18 @@ impl Launch {
 
     fn advance(self) -> io::Result<Self> {
         match self {
-            Self::Starting(thread) if thread.is_finished() => {
-                thread.join().unwrap_or(Err(io::ErrorKind::Other.into())).map(Self::Running)
-            }
+            Self::Starting(thread) if thread.is_finished() => thread
+                .join()
+                .unwrap_or(Err(io::ErrorKind::Other.into()))
+                .map(Self::Running),
             other => Ok(other),
         }
     }
 
     fn end(self) {
-        let Self::Running(mut child) = self else { return };
+        let Self::Running(mut child) = self else {
+            return;
+        };
         match child.try_wait() {
             Ok(Some(status)) if status.success() => {}
             Ok(Some(status)) => note(format_args!("The command ended with {status}.")),
@@ -115,9 +122,14 @@ pub fn wait_for_end(
     let mut launch = Launch::start(probes, command)?;
     loop {
         launch = launch.advance().map_err(|error| {
-            anyhow!("cannot run {}: {error}; check its name and permissions", command[0].display())
+            anyhow!(
+                "cannot run {}: {error}; check its name and permissions",
+                command[0].display()
+            )
         })?;
-        let left = duration.map_or(POLL_INTERVAL, |duration| duration.saturating_sub(started.elapsed()));
+        let left = duration.map_or(POLL_INTERVAL, |duration| {
+            duration.saturating_sub(started.elapsed())
+        });
         let all_gone = !matches!(launch, Launch::Starting(_)) && probes.chosen_have_exited();
         if left.is_zero() || all_gone || signalled.load(Ordering::Relaxed) {
             launch.end();

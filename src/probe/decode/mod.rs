@@ -20,18 +20,27 @@ pub struct Window {
 }
 
 impl Window {
-    pub const UNOPENED: Self = Self { start_ns: u64::MAX, end_ns: u64::MAX };
+    pub const UNOPENED: Self = Self {
+        start_ns: u64::MAX,
+        end_ns: u64::MAX,
+    };
 
     /// How much of a stretch of time lies inside.
     fn overlap_ns(self, from_ns: u64, to_ns: u64) -> u64 {
-        to_ns.min(self.end_ns).saturating_sub(from_ns.max(self.start_ns))
+        to_ns
+            .min(self.end_ns)
+            .saturating_sub(from_ns.max(self.start_ns))
     }
 }
 
 /// A worker is named as `ps` names it: `kworker/u4:1-rpciod`.
 fn kernel_text(event: &types::text_event) -> String {
     let (name, workqueue) = (text(&event.text), text(&event.workqueue));
-    if name.ends_with(&workqueue) { name } else { format!("{name}-{workqueue}") }
+    if name.ends_with(&workqueue) {
+        name
+    } else {
+        format!("{name}-{workqueue}")
+    }
 }
 
 pub fn event(bytes: &[u8], window: Window) -> Option<Record> {
@@ -43,14 +52,29 @@ pub fn event(bytes: &[u8], window: Window) -> Option<Record> {
         event_kind::EVENT_KERNEL_STACK => {
             let event: types::kernel_stack_event = from_bytes(bytes);
             let frames = event.frames.get(..event.count as usize)?.to_vec();
-            Record::KernelStack(event.id, Stack { frames, truncated: event.truncated != 0 })
+            Record::KernelStack(
+                event.id,
+                Stack {
+                    frames,
+                    truncated: event.truncated != 0,
+                },
+            )
         }
         event_kind::EVENT_USER_STACK => {
             let event: types::user_stack_event = from_bytes(bytes);
             let frames = (event.frames.get(..event.count as usize)?.iter())
-                .map(|frame| UserFrame { binary: frame.binary, offset: frame.offset })
+                .map(|frame| UserFrame {
+                    binary: frame.binary,
+                    offset: frame.offset,
+                })
                 .collect();
-            Record::UserStack(event.id, Stack { frames, truncated: event.truncated != 0 })
+            Record::UserStack(
+                event.id,
+                Stack {
+                    frames,
+                    truncated: event.truncated != 0,
+                },
+            )
         }
         event_kind::EVENT_FILE => {
             let event: types::path_event = from_bytes(bytes);
@@ -71,7 +95,11 @@ pub fn event(bytes: &[u8], window: Window) -> Option<Record> {
         event_kind::EVENT_RPC_STATUS => {
             let event: types::rpc_status_event = from_bytes(bytes);
             let status = names::status(event.status);
-            Record::RpcStatus { tid: event.tid, wait_start_ns: event.wait_start_ns, status }
+            Record::RpcStatus {
+                tid: event.tid,
+                wait_start_ns: event.wait_start_ns,
+                status,
+            }
         }
         event_kind::EVENT_MANAGER => {
             let event: types::manager_event = from_bytes(bytes);
@@ -94,7 +122,11 @@ pub fn losses(totals: &[types::loss_total]) -> Vec<Loss> {
     ];
     let losses = kinds.map(|(id, kind)| {
         let total = totals[id.0 as usize];
-        Loss { kind, count: total.count, blocked_ns: total.blocked_ns }
+        Loss {
+            kind,
+            count: total.count,
+            blocked_ns: total.blocked_ns,
+        }
     });
     losses.into()
 }

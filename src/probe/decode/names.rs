@@ -20,7 +20,9 @@ const MANAGER_REASONS: [&str; 13] = [
 ];
 
 pub fn manager_reasons(bits: u64) -> Vec<String> {
-    let set = (0..).zip(MANAGER_REASONS).filter(|(bit, _)| bits >> bit & 1 == 1);
+    let set = (0..)
+        .zip(MANAGER_REASONS)
+        .filter(|(bit, _)| bits >> bit & 1 == 1);
     set.map(|(_, reason)| reason.into()).collect()
 }
 
@@ -116,8 +118,24 @@ mod tests {
     #[test]
     fn numbers_get_their_names() {
         let statuses = [3, 0, -2, -10013, -10999, i32::MIN].map(status);
-        assert_eq!(statuses, ["OK", "OK", "ENOENT", "NFS4ERR_GRACE", "error 10999", "error 2147483648"]);
-        assert_eq!(open_flags(libc::O_WRONLY | libc::O_CREAT | libc::O_SYNC), "O_WRONLY|O_CREAT|O_SYNC");
-        assert_eq!(manager_reasons(0b100010), ["lease-expired", "session-reset"]);
+        assert_eq!(
+            statuses,
+            [
+                "OK",
+                "OK",
+                "ENOENT",
+                "NFS4ERR_GRACE",
+                "error 10999",
+                "error 2147483648"
+            ]
+        );
+        assert_eq!(
+            open_flags(libc::O_WRONLY | libc::O_CREAT | libc::O_SYNC),
+            "O_WRONLY|O_CREAT|O_SYNC"
+        );
+        assert_eq!(
+            manager_reasons(0b100010),
+            ["lease-expired", "session-reset"]
+        );
     }
 }

@@ -7,13 +7,22 @@ use crate::probe::sys::types::path_event;
 use crate::recording::{Binary, File, text};
 
 /// NFS, FUSE, CIFS, SMB2, Ceph and AFS: filesystems whose reads may never return.
-const REMOTE_MAGICS: [u32; 6] = [0x6969, 0x65735546, 0xff534d42, 0xfe534d42, 0x00c36400, 0x6b414653];
+const REMOTE_MAGICS: [u32; 6] = [
+    0x6969, 0x65735546, 0xff534d42, 0xfe534d42, 0x00c36400, 0x6b414653,
+];
 
 /// Joins the event's names, without the innermost `skip`.
 fn join(event: &path_event, skip: usize) -> Vec<u8> {
-    let names = event.names.split(|&byte| byte == 0).take_while(|name| !name.is_empty());
+    let names = event
+        .names
+        .split(|&byte| byte == 0)
+        .take_while(|name| !name.is_empty());
     let names: Vec<_> = names.skip(skip).filter(|name| *name != b"/").collect();
-    let mut path = if event.complete == 0 { "…".into() } else { Vec::new() };
+    let mut path = if event.complete == 0 {
+        "…".into()
+    } else {
+        Vec::new()
+    };
     for name in names.iter().rev() {
         path.push(b'/');
         path.extend(*name);

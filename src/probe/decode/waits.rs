@@ -23,7 +23,12 @@ pub fn task(ident: &types::task_ident) -> Task {
     // A shorter name leaves the end of a longer one behind.
     let (name, mut comm) = (until_nul(&ident.comm), [0; 16]);
     comm[..name.len()].copy_from_slice(name);
-    Task { pid: ident.pid, tid: ident.tid, full_name: ident.full_name, comm }
+    Task {
+        pid: ident.pid,
+        tid: ident.tid,
+        full_name: ident.full_name,
+        comm,
+    }
 }
 
 fn stack(id: u64) -> StackRef {
@@ -65,7 +70,10 @@ pub fn pair(key: &types::pair_key) -> Pair {
         file: key.file,
         rpc_op: key.rpc_op,
         rpc_server: key.rpc_server,
-        rpc_stage: STAGES.get(usize::from(key.rpc_stage)).copied().unwrap_or_default(),
+        rpc_stage: STAGES
+            .get(usize::from(key.rpc_stage))
+            .copied()
+            .unwrap_or_default(),
         backoff: names::nfs_error(key.backoff_status),
     }
 }
@@ -83,7 +91,11 @@ fn rpc(record: &types::rpc_record, end_ns: u64) -> Rpc {
     let has = |flag: rpc_flag| record.flags & flag.0 != 0;
     Rpc {
         xid: has(rpc_flag::RPC_HAS_XID).then_some(record.xid),
-        stages_ns: STAGES.into_iter().zip(record.stage_ns).filter(|stage| stage.1 > 0).collect(),
+        stages_ns: STAGES
+            .into_iter()
+            .zip(record.stage_ns)
+            .filter(|stage| stage.1 > 0)
+            .collect(),
         queue: record.queue,
         round_trip_ns: has(rpc_flag::RPC_HAS_REPLY).then_some(record.round_trip_ns),
         transmissions: record.transmissions,
@@ -110,7 +122,10 @@ pub fn wait(wait: &types::wait, window: Window) -> Wait {
 
 /// The thread's time off the CPU as the window closed, whatever its role.
 pub fn cut_off(thread: &types::thread, window: Window) -> Option<Wait> {
-    let mut raw = types::wait { ran_ns: window.end_ns, ..thread.wait };
+    let mut raw = types::wait {
+        ran_ns: window.end_ns,
+        ..thread.wait
+    };
     match phase(thread.phase) {
         phase::PHASE_ASLEEP => {
             raw.woke_ns = window.end_ns;
@@ -124,7 +139,8 @@ pub fn cut_off(thread: &types::thread, window: Window) -> Option<Wait> {
 
 /// As `cut_off`, if the programs would have counted it.
 pub fn unfinished_wait(thread: &types::thread, window: Window, request: &Request) -> Option<Wait> {
-    let wait = cut_off(thread, window).filter(|_| role(thread.wait.key.role.into()) != role::ROLE_NONE)?;
+    let wait =
+        cut_off(thread, window).filter(|_| role(thread.wait.key.role.into()) != role::ROLE_NONE)?;
     let length_ns = match wait.pair.waker_kind {
         WakerKind::Preempted => wait.runqueue_ns,
         _ => wait.blocked_ns,

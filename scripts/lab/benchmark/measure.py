@@ -1,0 +1,29 @@
+"""Measures that both benchmarks use."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from stalls.harness import LabError, Tracer
+
+
+@contextmanager
+def running(argv: list[str], rest_s: float) -> Iterator[tuple[Tracer, float]]:
+    """A tracer that has settled, and the seconds that it took to say `Tracing`."""
+    began = time.monotonic()
+    tracer = Tracer(argv, 600)
+    try:
+        if not tracer.ready.is_set():
+            raise LabError(f"{argv} did not start: {tracer.stderr.decode()}")
+        time.sleep(rest_s)
+        yield tracer, tracer.ready_at - began
+        if tracer.process.poll():
+            raise LabError(f"{argv} failed: {tracer.stderr.decode()}")
+        tracer.stop()
+    finally:
+        tracer.process.kill()
+
+
+def status_bytes(pid: int, field: str) -> int:
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split(f"\n{field}:")[1].split()[0])
