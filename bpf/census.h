@@ -29,7 +29,7 @@ static __always_inline void identify_tracer(void)
 
 __noinline int claim_request(u64 task)
 {
-	u32 id = config.by_thread ? visible_id(task) : visible_process_id((void *)task);
+	u32 id = config.by_thread ? visible_id(task) : visible_process_id(task);
 	u8 *found = bpf_map_lookup_elem(&requested, &id);
 
 	if (found)
@@ -90,12 +90,13 @@ static __noinline int adopt(struct task_struct *task, struct sighting *seen)
 	__builtin_memset(wait, 0, sizeof(*wait));
 	wait->start_ns = window_end_ns ?: bpf_ktime_get_ns();
 	seen->stack_bottom = saved_stack_pointer(task);
+	make_subject(scratch, task);
 	describe_wait(SLOT_CENSUS, scratch, seen, task, sleeper_stack_id(scratch, task));
 	if (wait->key.role == ROLE_NONE)
 		return 0;
 	wait->flags |= WAIT_BEGAN_EARLIER;
 	read_syscall(task, &seen->call);
-	wait->key.blocked.user_stack = sleeper_user_stack_id(scratch, seen->task, seen->call.user_address);
+	wait->key.blocked.user_stack = sleeper_user_stack_id(scratch, seen->call.user_address);
 
 	struct thread *thread = find_or_add_thread(seen->tid);
 
@@ -130,7 +131,7 @@ static __always_inline void settle(struct thread *thread, u32 tid)
 	if (thread->awaits_rpc)
 		settle_rpc(SLOT_CENSUS, thread, tid, thread->phase == PHASE_ASLEEP ? window_end_ns : thread->wait.woke_ns);
 	if (thread->open.flags & OPEN_ACTIVE && ns_in_window(thread->open.start_ns, window_end_ns) >= config.slow_ns)
-		report_stashed_waits(tid);
+		report_stashed_waits(thread, tid);
 }
 
 SEC("iter/task")

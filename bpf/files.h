@@ -140,8 +140,10 @@ __noinline int note_wanted_lock(u32 slot, u64 task, u64 inode_address)
 	if (holder == task)
 		return 0;
 	scratch->wait.wanted_lock = lock_id(inode);
-	if (holder)
-		identify(slot, holder, &scratch->wait.holder);
+	if (holder) {
+		identify(slot, scratch, holder, &scratch->wait.holder);
+		make_subject_by_address(slot, task);
+	}
 	note_contended(inode_address);
 	return 0;
 }

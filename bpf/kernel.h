@@ -50,7 +50,7 @@ enum {
 #define NFS4ERR_DELAY 10008
 #define NFS4ERR_GRACE 10013
 
-enum bpf_func_id { BPF_FUNC_task_pt_regs };
+enum bpf_func_id { BPF_FUNC_get_current_task_btf, BPF_FUNC_task_pt_regs };
 enum cgroup_subsys_id { pids_cgrp_id };
 enum maple_type { maple_leaf_64 = 1, maple_arange_64 = 3 };
 enum nfs4_client_state {
@@ -80,7 +80,7 @@ typedef struct {
 
 #if defined(__TARGET_ARCH_x86)
 struct pt_regs {
-	unsigned long di, si, dx, ax, orig_ax, ip, cs;
+	unsigned long bp, di, si, dx, ax, orig_ax, ip, cs;
 };
 struct thread_struct {
 	unsigned long sp;
@@ -310,7 +310,7 @@ struct rpc_clnt {
 struct rpc_rqst {
 	u32 rq_xid;
 	unsigned long rq_reply_bytes_recvd;
-	s64 rq_rtt;
+	s64 rq_rtt, rq_xtime;
 	int rq_ntrans;
 };
 struct rpc_task {

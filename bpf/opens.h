@@ -38,29 +38,30 @@ static __always_inline void stash_wait(struct thread *thread, u32 tid)
 	thread->wait.flags |= WAIT_STASHED;
 }
 
-__noinline int report_stashed_waits(u32 tid)
+__noinline int report_stashed_wait(u32 tid, u32 index, u64 open_start_ns)
 {
-	struct thread *thread = find_thread(tid);
+	struct stash_key key = { .tid = tid, .index = index };
+	struct wait *wait = bpf_map_lookup_elem(&stashed_waits, &key);
 
-	if (!thread)
-		return 0;
-	for (u32 index = 0; index < MAX_STASHED_WAITS && index < thread->open.stashed; index++) {
-		struct stash_key key = { .tid = tid, .index = index };
-		struct wait *wait = bpf_map_lookup_elem(&stashed_waits, &key);
-
-		if (wait && wait->start_ns >= thread->open.start_ns)
-			report_wait(wait);
-	}
-	thread->open.stashed = 0;
+	if (wait && wait->start_ns >= open_start_ns)
+		report_wait(wait);
 	return 0;
+}
+
+static __always_inline void report_stashed_waits(struct thread *thread, u32 tid)
+{
+	for (u32 index = 0; index < MAX_STASHED_WAITS && index < thread->open.stashed; index++)
+		report_stashed_wait(tid, index, thread->open.start_ns);
+	thread->open.stashed = 0;
 }
 
 __noinline int log2_of(u64 value)
 {
 	int log = 0;
 
-	while (log < 31 && value >> (log + 1))
-		log++;
+#pragma unroll
+	for (int step = 32; step; step /= 2)
+		log += value >> (log + step) ? step : 0;
 	return log;
 }
 
@@ -82,7 +83,7 @@ __noinline int end_open(u32 tid, u64 end_ns)
 	}
 	if (duration_ns < config.slow_ns)
 		return 0;
-	report_stashed_waits(tid);
+	report_stashed_waits(thread, tid);
 	struct open_event *event = reserve(EVENT_OPEN, sizeof(*event));
 
 	if (event) {
@@ -134,8 +135,7 @@ static __always_inline int enter_open(struct open_flags *how)
 static __always_inline int leave_open(const void *result)
 {
 	u32 tid = bpf_get_current_pid_tgid();
-	bool may_be_followed = config.scope == SCOPE_ALL || gate_of(tid);
-	struct thread *thread = may_be_followed && window_state == WINDOW_OPEN ? find_thread(tid) : NULL;
+	struct thread *thread = gate_of(tid) && window_state == WINDOW_OPEN ? find_thread(tid) : NULL;
 	struct scratch *scratch = thread ? scratch_in(SLOT_OPEN) : NULL;
 
 	if (!scratch || !(thread->open.flags & OPEN_ACTIVE))
@@ -154,7 +154,7 @@ static __always_inline int leave_open(const void *result)
 			open->flags |= OPEN_ON_NFS;
 			if (now_ns - open->start_ns >= config.slow_ns) {
 				open->file = file_id(SLOT_OPEN, bpf_get_current_task());
-				identify(SLOT_OPEN, bpf_get_current_task(), &open->task);
+				identify(SLOT_OPEN, scratch, bpf_get_current_task(), &open->task);
 			}
 		}
 	}

@@ -70,7 +70,7 @@ __noinline long announce_path(u32 slot, u64 task)
 	u64 first_mount = scratch->mount;
 	struct mount *mount = mount_of(first_mount);
 
-	event->pid = visible_process_id((void *)task);
+	event->pid = visible_process_id(task);
 	event->device = BPF_CORE_READ(dentry, d_sb, s_dev);
 	event->fs_magic = BPF_CORE_READ(dentry, d_sb, s_magic);
 	bpf_probe_read_kernel_str(event->source, sizeof(event->source), BPF_CORE_READ(mount, mnt_devname));

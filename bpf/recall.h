@@ -17,7 +17,7 @@ enum stack_side { SIDE_SLEEPER, SIDE_WAKER, SIDES };
 #define TASK_STACK_BYTES 16384
 #define RECALL_WORDS 384
 #define BLOCK_WORDS 16
-#define RECALL_PLACES 48
+#define RECALL_PLACES 32
 #define RECALL_WAYS 8
 /* Learning costs as much as an unwind, so a load with no repeats must seldom try. */
 #define MISSES_PER_LESSON 8
@@ -27,7 +27,6 @@ struct memo {
 	u32 class;
 	u32 generation;
 	u32 places;
-	u32 span;
 	u16 place[RECALL_PLACES]; /* outermost first, since stacks differ most there */
 	u64 address[RECALL_PLACES];
 };
@@ -36,7 +35,7 @@ struct memos {
 	struct memo ways[RECALL_WAYS];
 	u64 words[RECALL_WORDS];
 	u64 frames_found;
-	u32 longest_span;
+	u32 latest; /* the way that matched last */
 	u32 words_copied;
 	u32 misses;
 };
@@ -48,20 +47,24 @@ struct {
 	__type(value, struct memos);
 } recall SEC(".maps");
 
-/* Copies up to `wanted` words from the bottom of the task's stack, and returns how many. */
-static __always_inline u32 copy_stack(struct memos *memos, u64 bottom, u32 wanted)
+/* Without a branch, which the verifier would follow both ways in each turn of a loop. */
+static __always_inline u64 is_zero(u64 value)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
-	u64 used = (u64)BPF_CORE_READ(task, stack) + TASK_STACK_BYTES - bottom;
+	u64 below = value - 1;
 
-	if (used > TASK_STACK_BYTES) /* On an interrupt's stack. */
-		return 0;
-	u64 words = at_most(wanted < used / 8 ? wanted : used / 8, RECALL_WORDS);
-
-	return bpf_probe_read_kernel(memos->words, words * 8, (void *)bottom) ? 0 : words;
+	barrier_var(below);
+	return (below & ~value) >> 63;
 }
 
-__noinline int memo_matches(u32 side, u32 way)
+/* How many words lie between `bottom` and the top of the subject's stack; 0 on any other stack. */
+static __always_inline u64 words_above(struct scratch *scratch, u64 bottom)
+{
+	u64 bytes = scratch->subject.stack + TASK_STACK_BYTES - bottom;
+
+	return bytes > TASK_STACK_BYTES ? 0 : bytes / 8;
+}
+
+__noinline int memo_matches(u32 side, u32 way, u64 bottom)
 {
 	struct memos *memos = bpf_map_lookup_elem(&recall, &side);
 
@@ -70,7 +73,7 @@ __noinline int memo_matches(u32 side, u32 way)
 	struct memo *memo = &memos->ways[at_most(way, RECALL_WAYS - 1)];
 
 	for (u32 i = 0; i < RECALL_PLACES && i < memo->places; i++)
-		if (memos->words[at_most(memo->place[i], RECALL_WORDS - 1)] != memo->address[i])
+		if (read_word(bottom + memo->place[i] * 8) != memo->address[i])
 			return false;
 	return true;
 }
@@ -83,13 +86,13 @@ __noinline long recall_stack(u32 side, u64 bottom)
 
 	if (!memos || !scratch)
 		return 0;
-	u32 words = copy_stack(memos, bottom, memos->longest_span);
-
-	for (u32 way = 0; way < RECALL_WAYS; way++) {
+	for (u32 tried = 0; tried < RECALL_WAYS; tried++) {
+		u32 way = (memos->latest + tried) % RECALL_WAYS;
 		struct memo *memo = &memos->ways[way];
 
-		if (memo->id && memo->span <= words && memo->generation == ranges_generation &&
-		    memo_matches(side, way)) {
+		if (memo->id && memo->generation == ranges_generation &&
+		    memo->place[0] < words_above(scratch, bottom) && memo_matches(side, way, bottom)) {
+			memos->latest = way;
 			scratch->class = memo->class;
 			return memo->id;
 		}
@@ -99,7 +102,7 @@ __noinline long recall_stack(u32 side, u64 bottom)
 
 /*
  * Notes the word if it equals one of the first `frames` frames. A stale copy of an address is
- * noted too: it can't be told from the real one, and at worst it causes a miss.
+ * noted too: it can't be told from the real one until it causes a miss.
  */
 __noinline int learn_word(u32 side, u32 way, u32 place, u32 frames)
 {
@@ -112,35 +115,53 @@ __noinline int learn_word(u32 side, u32 way, u32 place, u32 frames)
 	u64 word = memos->words[at_most(place, RECALL_WORDS - 1)];
 	u64 found = 0;
 
-	for (u32 i = 0; i < RECALL_PLACES && i < frames; i++) {
-		u64 difference = scratch->kernel_stack.frames[i] ^ word;
-		u64 is_zero = (difference - 1) & ~difference;
-
-		barrier_var(is_zero);
-		found |= is_zero >> 63 << i;
-	}
+	for (u32 i = 0; i < RECALL_PLACES && i < frames; i++)
+		found |= is_zero(scratch->kernel_stack.frames[i] ^ word) << i;
 	if (!found)
 		return 0;
-	u64 next = at_most(memo->places++, RECALL_PLACES - 1);
+	u64 next = memo->places++ % RECALL_PLACES;
 
 	memos->frames_found |= found;
 	memo->place[next] = place;
 	memo->address[next] = word;
-	if (memo->span <= place)
-		memo->span = place + 1;
 	return 0;
 }
 
-__noinline int way_to_replace(u32 side, u64 id)
+/* The way that holds this stack, or else one to replace. */
+__noinline int way_for(u32 side, u64 id)
 {
 	struct memos *memos = bpf_map_lookup_elem(&recall, &side);
 
 	if (!memos)
 		return 0;
 	for (u32 way = 0; way < RECALL_WAYS; way++)
-		if (memos->ways[way].id == id || !memos->ways[way].id)
+		if (memos->ways[way].id == id)
+			return way;
+	for (u32 way = 0; way < RECALL_WAYS; way++)
+		if (!memos->ways[way].id)
 			return way;
 	return memos->misses / MISSES_PER_LESSON % RECALL_WAYS;
+}
+
+/* The stack is the memo's, so a place that no longer matches held only a stale copy. */
+__noinline int drop_stale_places(u32 side, u32 way, u64 bottom)
+{
+	struct memos *memos = bpf_map_lookup_elem(&recall, &side);
+
+	if (!memos)
+		return 0;
+	struct memo *memo = &memos->ways[at_most(way, RECALL_WAYS - 1)];
+	u32 places = memo->places;
+
+	memo->places = 0;
+	for (u32 i = 0; i < RECALL_PLACES && i < places; i++) {
+		u64 word = read_word(bottom + memo->place[i] * 8), kept = memo->places % RECALL_PLACES;
+
+		memo->places += is_zero(word ^ memo->address[i]);
+		memo->place[kept] = memo->place[i];
+		memo->address[kept] = memo->address[i];
+	}
+	return memo->places;
 }
 
 /* A function for each block keeps the verifier's work small. */
@@ -161,21 +182,28 @@ __noinline int learn_stack(u32 side, u64 bottom, u64 id)
 	struct memos *memos = bpf_map_lookup_elem(&recall, &side);
 	struct scratch *scratch = scratch_in(SLOT_SCHED);
 
-	if (!memos || !scratch || ++memos->misses % MISSES_PER_LESSON)
+	if (!memos || !scratch)
 		return 0;
 	u64 frames = scratch->kernel_stack.count;
+	u64 words = at_most(words_above(scratch, bottom), RECALL_WORDS);
+	u64 way = at_most(way_for(side, id), RECALL_WAYS - 1);
+	struct memo *memo = &memos->ways[way];
 
-	memos->words_copied = copy_stack(memos, bottom, RECALL_WORDS);
-	if (frames < 2 || frames > RECALL_PLACES || !memos->words_copied)
+	if (frames < 2 || frames > RECALL_PLACES || !words)
 		return 0;
 	if (contains(&config.syscall_entry,
 		     scratch->kernel_stack.frames[at_most(frames - 2, RECALL_PLACES)]))
 		frames--;
-
-	u64 way = at_most(way_to_replace(side, id), RECALL_WAYS - 1);
-	struct memo *memo = &memos->ways[way];
-
-	memo->id = memo->places = memo->span = memos->frames_found = 0;
+	if (memo->id == id) {
+		if (memo->place[0] >= words || drop_stale_places(side, way, bottom) < frames)
+			memo->id = 0;
+		return 0;
+	}
+	if (++memos->misses % MISSES_PER_LESSON ||
+	    bpf_probe_read_kernel(memos->words, words * 8, (void *)bottom))
+		return 0;
+	memos->words_copied = words;
+	memo->id = memo->places = memos->frames_found = 0;
 	for (int first = RECALL_WORDS - BLOCK_WORDS; first >= 0; first -= BLOCK_WORDS)
 		learn_block(side, way, first, frames);
 	/* A frame is not found if the stack is too deep, or a return probe has replaced it. */
@@ -184,12 +212,10 @@ __noinline int learn_stack(u32 side, u64 bottom, u64 id)
 	memo->id = id;
 	memo->class = scratch->class;
 	memo->generation = ranges_generation;
-	if (memos->longest_span < memo->span)
-		memos->longest_span = memo->span;
 	return 0;
 }
 
-/* The id of the running task's kernel stack, with its class in the scratch. */
+/* The id of the kernel stack of the subject, which is running, with its class in the scratch. */
 static __always_inline u64 current_stack_id(void *ctx, struct scratch *scratch, enum stack_side side)
 {
 	bool can_recall = config.syscall_entry.size;

@@ -120,10 +120,18 @@ static __always_inline void read_request(struct thread *thread)
 	record->xid = __builtin_bswap32(BPF_CORE_READ(request, rq_xid));
 	record->transmissions = BPF_CORE_READ(request, rq_ntrans);
 	record->flags |= record->xid ? RPC_HAS_XID : 0;
-	if (BPF_CORE_READ(request, rq_reply_bytes_recvd)) {
-		record->round_trip_ns = BPF_CORE_READ(request, rq_rtt);
-		record->flags |= RPC_HAS_REPLY;
-	}
+	if (record->flags & RPC_HAS_REPLY || !BPF_CORE_READ(request, rq_reply_bytes_recvd))
+		return;
+	record->round_trip_ns = BPF_CORE_READ(request, rq_rtt);
+	record->flags |= RPC_HAS_REPLY;
+	if (thread->rpc_stage != STAGE_CLIENT)
+		return;
+	/* The reply came before the RPC got to the queue for replies, or before we followed it. */
+	u64 sent_ns = BPF_CORE_READ(request, rq_xtime), since_ns = thread->rpc_stage_since_ns;
+	u64 at_server_ns = ns_in_window(sent_ns > since_ns ? sent_ns : since_ns, sent_ns + record->round_trip_ns);
+
+	record->stage_ns[STAGE_SERVER] += at_server_ns;
+	thread->rpc_stage_since_ns += at_server_ns;
 }
 
 /* Follows the RPC for the length of the thread's new wait. */
@@ -206,9 +214,9 @@ static __always_inline int move_rpc(u64 rpc, struct rpc_wait_queue *queue)
 
 	if (!thread)
 		return 0;
+	read_request(thread);
 	book_stage(thread, bpf_ktime_get_ns());
 	enter_queue(thread, queue);
-	read_request(thread);
 	return 0;
 }
 
@@ -265,6 +273,7 @@ int on_rpc_end(u64 *ctx)
 
 	thread->last_rpc_status = status;
 	if (waiter) {
+		read_request(thread);
 		set_status(&thread->wait, status);
 		if (asks_to_back_off(status))
 			thread->wait.key.backoff_status = status;
@@ -299,14 +308,15 @@ int on_state_manager(u64 *ctx)
 	struct manager_event event = { .kind = EVENT_MANAGER, .at_ns = bpf_ktime_get_ns() };
 	u32 tid = bpf_get_current_pid_tgid();
 	struct thread *thread = window_state == WINDOW_OPEN ? find_or_add_thread(tid) : NULL;
+	struct scratch *scratch = scratch_in(SLOT_MANAGER);
 
-	if (!thread)
+	if (!thread || !scratch)
 		return 0;
 	thread->is_manager = true;
 	open_gate(thread, tid);
 	if (bpf_core_field_exists(client->cl_state))
 		event.reasons = note_reasons(BPF_CORE_READ(client, cl_state));
-	identify(SLOT_MANAGER, bpf_get_current_task(), &event.task);
+	identify(SLOT_MANAGER, scratch, bpf_get_current_task(), &event.task);
 	emit(&event, sizeof(event));
 	return 0;
 }

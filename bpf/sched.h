@@ -40,7 +40,7 @@ static __noinline int switch_out(u64 *ctx)
 	}
 	if (window_state != WINDOW_OPEN)
 		return 0;
-	struct thread *thread = config.scope == SCOPE_ALL || gate_of(seen.tid) ? find_thread(seen.tid) : NULL;
+	struct thread *thread = gate_of(seen.tid) ? find_thread(seen.tid) : NULL;
 
 	if ((bool)ctx[0])
 		seen.state = 0;
@@ -64,13 +64,14 @@ static __noinline int switch_out(u64 *ctx)
 	if (thread && seen.state && thread->open.flags & OPEN_ACTIVE && !task->nameidata)
 		end_unseen_open(thread, seen.tid);
 	if (wanted) {
+		make_subject(scratch, task);
 		u64 stack = current_stack_id(ctx, scratch, SIDE_SLEEPER);
 
 		seen.stack_bottom = as_number(scratch, ctx);
-		u32 flags = describe_wait(SLOT_SCHED, scratch, &seen, task, stack);
+		describe_wait(SLOT_SCHED, scratch, &seen, task, stack);
 
 		if (wants_both_sides(wait->key.role, thread))
-			wait->key.blocked.user_stack = current_user_stack_id(ctx, scratch, flags);
+			wait->key.blocked.user_stack = current_user_stack_id(ctx, scratch);
 	}
 	if (thread && seen.state && wait->key.role == ROLE_NONE)
 		thread->marked = false;
@@ -102,7 +103,7 @@ int on_switch(u64 *ctx)
 {
 	struct task_struct *prev = (void *)ctx[1], *next = (void *)ctx[2];
 
-	if (config.scope == SCOPE_ALL || state_of(prev) & suspect_states || gate_of(prev->pid) ||
+	if (state_of(prev) & suspect_states || gate_of(prev->pid) ||
 	    gate_of(next->pid)) {
 		switch_out(ctx);
 		switch_in(next->pid);
@@ -116,7 +117,7 @@ static __always_inline struct thread *thread_being_woken(struct task_struct *tas
 	/* Read first: once it is off its CPU, its switch-out has been seen. */
 	bool on_cpu = BPF_CORE_READ_BITFIELD(task, on_cpu);
 	u32 tid = task->pid, state = state_of(task);
-	struct thread *thread = config.scope == SCOPE_ALL || gate_of(tid) ? find_thread(tid) : NULL;
+	struct thread *thread = gate_of(tid) ? find_thread(tid) : NULL;
 
 	if (thread && thread->phase == PHASE_ASLEEP)
 		return wants_both_sides(thread->wait.key.role, thread) ? thread : NULL;
@@ -148,6 +149,10 @@ static __always_inline int note_waker(u64 *ctx, u32 interrupt)
 	}
 	struct side *waker = &thread->waker;
 
+	if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf)) /* Linux 5.11 */
+		make_subject(scratch, bpf_get_current_task_btf());
+	else
+		make_subject_by_address(SLOT_SCHED, bpf_get_current_task());
 	__builtin_memset(waker, 0, sizeof(*waker));
 	waker->kernel_stack = current_stack_id(ctx, scratch, SIDE_WAKER);
 	/* The frames also know PREEMPT_RT's softirqs; the count also knows when an unwind fails. */
@@ -155,9 +160,8 @@ static __always_inline int note_waker(u64 *ctx, u32 interrupt)
 	if (interrupt) {
 		thread->waker_kind = interrupt == CLASS_HARDIRQ ? WAKER_HARDIRQ : WAKER_SOFTIRQ;
 	} else {
-		u32 flags = identify(SLOT_SCHED, bpf_get_current_task(), &waker->task);
-
-		waker->user_stack = current_user_stack_id(ctx, scratch, flags);
+		identify_subject(SLOT_SCHED, scratch, &waker->task);
+		waker->user_stack = current_user_stack_id(ctx, scratch);
 		thread->waker_kind = WAKER_TASK;
 	}
 	return 0;
@@ -196,7 +200,7 @@ static __noinline int note_waker_by_frames(u64 *ctx)
 
 static __always_inline bool may_be_of_interest(struct task_struct *task)
 {
-	return config.scope == SCOPE_ALL || state_of(task) & suspect_states || gate_of(task->pid);
+	return state_of(task) & suspect_states || gate_of(task->pid);
 }
 
 SEC("tp_btf/sched_waking")
@@ -242,7 +246,7 @@ int on_wakeup(u64 *ctx)
 {
 	u32 tid = ((struct task_struct *)ctx[0])->pid;
 
-	if (config.scope == SCOPE_ALL || gate_of(tid))
+	if (gate_of(tid))
 		make_runnable(tid);
 	return 0;
 }

@@ -23,8 +23,22 @@ enum slot { SLOT_SCHED, SLOT_CENSUS, SLOT_OPEN, SLOT_MANAGER, SLOTS };
 
 #define STACK_SCAN_WORDS 96
 
+/* The task being described. Reading these through a typed pointer is ten times cheaper. */
+struct subject {
+	u64 task;
+	u64 stack;
+	u64 mm;
+	u64 exec_id;
+	u64 comm[2];
+	u32 pid;
+	u32 tid;
+	u32 flags;
+};
+
 struct scratch {
+	struct subject subject;
 	u64 number;
+	u64 user_frame[2]; /* the next frame pointer, and the return address */
 	u64 frames[MAX_FRAMES + 1];
 	u32 class; /* of the latest kernel stack */
 	u32 path_length;

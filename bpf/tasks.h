@@ -58,8 +58,10 @@ __noinline int visible_id(u64 address)
 	return BPF_CORE_READ(number, nr);
 }
 
-static __always_inline u32 visible_process_id(struct task_struct *task)
+__noinline int visible_process_id(u64 address)
 {
+	struct task_struct *task = (void *)address;
+
 	if (!tracer_namespace)
 		return BPF_CORE_READ(task, tgid);
 	return visible_id((u64)BPF_CORE_READ(task, group_leader));
@@ -89,17 +91,61 @@ __noinline long kernel_thread_name(u32 slot, u64 address, u32 flags)
 	return text_id(slot, name, workqueue);
 }
 
-/* Returns the task's PF_* flags. */
-static __always_inline u32 identify(u32 slot, u64 address, struct task_ident *ident)
+/* The pointer must be one that the verifier has typed. */
+static __always_inline void make_subject(struct scratch *scratch, struct task_struct *task)
+{
+	struct subject *subject = &scratch->subject;
+	const u64 *comm = (const void *)task->comm;
+
+	subject->task = (u64)task;
+	subject->stack = (u64)task->stack;
+	subject->mm = (u64)task->mm;
+	subject->exec_id = task->self_exec_id;
+	subject->comm[0] = comm[0];
+	subject->comm[1] = comm[1];
+	subject->pid = task->tgid;
+	subject->tid = task->pid;
+	subject->flags = task->flags;
+	asm volatile("" ::: "memory"); /* So that the pointers come back as numbers. */
+}
+
+__noinline int make_subject_by_address(u32 slot, u64 address)
 {
 	struct task_struct *task = (void *)address;
-	u32 flags = BPF_CORE_READ(task, flags);
+	struct scratch *scratch = scratch_in(slot);
 
-	ident->tid = visible_id(address);
-	ident->pid = visible_process_id(task);
-	ident->full_name = flags & PF_KTHREAD ? kernel_thread_name(slot, address, flags) : 0;
-	BPF_CORE_READ_INTO(&ident->comm, task, comm);
-	return flags;
+	if (!scratch)
+		return 0;
+	struct subject *subject = &scratch->subject;
+
+	subject->task = address;
+	subject->stack = (u64)BPF_CORE_READ(task, stack);
+	subject->mm = (u64)BPF_CORE_READ(task, mm);
+	subject->exec_id = BPF_CORE_READ(task, self_exec_id);
+	BPF_CORE_READ_INTO(&subject->comm, task, comm);
+	subject->pid = BPF_CORE_READ(task, tgid);
+	subject->tid = BPF_CORE_READ(task, pid);
+	subject->flags = BPF_CORE_READ(task, flags);
+	return 0;
+}
+
+static __always_inline void identify_subject(u32 slot, struct scratch *scratch, struct task_ident *ident)
+{
+	struct subject *subject = &scratch->subject;
+
+	ident->tid = tracer_namespace ? visible_id(subject->task) : subject->tid;
+	ident->pid = tracer_namespace ? visible_process_id(subject->task) : subject->pid;
+	ident->full_name =
+		subject->flags & PF_KTHREAD ? kernel_thread_name(slot, subject->task, subject->flags) : 0;
+	((u64 *)ident->comm)[0] = subject->comm[0];
+	((u64 *)ident->comm)[1] = subject->comm[1];
+}
+
+/* Replaces the subject. */
+static __always_inline void identify(u32 slot, struct scratch *scratch, u64 task, struct task_ident *ident)
+{
+	make_subject_by_address(slot, task);
+	identify_subject(slot, scratch, ident);
 }
 
 __noinline int comm_matches(u64 address)
@@ -209,29 +255,36 @@ struct syscall {
 	u64 user_address;
 };
 
-/* Linux 5.15. Leaves `call` alone for a 32-bit task, whose system calls have other numbers. */
-static __always_inline void read_syscall(struct task_struct *task, struct syscall *call)
+static __always_inline bool has_task_registers(void) /* Linux 5.15 */
 {
-	if (!bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs) ||
-	    task->flags & PF_KTHREAD)
-		return;
-	struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
+	return bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs);
+}
 
+static __always_inline bool is_64_bit(struct pt_regs *registers)
+{
 #if defined(__TARGET_ARCH_x86)
 	const u16 user_64_bit_segment = 0x33;
 
-	if ((u16)BPF_CORE_READ_BITFIELD_PROBED(registers, cs) != user_64_bit_segment)
-		return;
-	call->number = BPF_CORE_READ(registers, orig_ax);
-	call->first_argument = BPF_CORE_READ(registers, di);
-	call->user_address = BPF_CORE_READ(registers, ip);
+	return (u16)BPF_CORE_READ_BITFIELD(registers, cs) == user_64_bit_segment;
 #else
 	const u64 aarch32 = 0x10;
 
-	if (BPF_CORE_READ(registers, pstate) & aarch32)
+	return !(registers->pstate & aarch32);
+#endif
+}
+
+/* Leaves `call` alone for a 32-bit task, whose system calls have other numbers. */
+static __always_inline void read_syscall(struct task_struct *task, struct syscall *call)
+{
+	if (!has_task_registers() || task->flags & PF_KTHREAD)
 		return;
-	call->number = BPF_CORE_READ(registers, syscallno);
-	call->first_argument = BPF_CORE_READ(registers, orig_x0);
-	call->user_address = BPF_CORE_READ(registers, pc);
+	struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
+
+	if (!is_64_bit(registers))
+		return;
+#if defined(__TARGET_ARCH_x86)
+	*call = (struct syscall){ registers->orig_ax, registers->di, registers->ip };
+#else
+	*call = (struct syscall){ registers->syscallno, registers->orig_x0, registers->pc };
 #endif
 }

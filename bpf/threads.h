@@ -11,7 +11,10 @@ struct {
 	__type(value, struct thread);
 } threads SEC(".maps");
 
-/* Counts the threads of interest by the low bits of their id. A collision costs one lookup. */
+/*
+ * Counts the threads of interest by the low bits of their id. A collision costs one lookup.
+ * Under --scope all, user space opens every slot.
+ */
 #define GATE_SLOTS 65536
 u32 gate[GATE_SLOTS] SEC(".data.gate");
 

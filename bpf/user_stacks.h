@@ -9,6 +9,7 @@
 #include "paths.h"
 #include "stacks.h"
 
+#define LOWEST_STACK 0x10000 /* the usual vm.mmap_min_addr */
 #define MAX_MAPLE_HEIGHT 6
 #define MAX_RB_HEIGHT 34
 
@@ -112,7 +113,7 @@ __noinline long binary_id(u32 slot, u64 task_address, u64 area_address)
 	event->size = size;
 	event->mapping_start = BPF_CORE_READ(area, vm_start);
 	event->mapping_end = BPF_CORE_READ(area, vm_end);
-	event->parent_pid = visible_process_id(BPF_CORE_READ(task, real_parent));
+	event->parent_pid = visible_process_id((u64)BPF_CORE_READ(task, real_parent));
 	return announce_path(slot, task_address);
 }
 
@@ -172,19 +173,16 @@ static __always_inline u64 resolve_user_stack(u32 slot, u64 task, u32 count)
 				   at_most(stack->count, MAX_FRAMES) * sizeof(struct user_frame));
 }
 
-/* The id of the `count` user addresses in the scratch. */
-__noinline long user_stack_id(u32 slot, u64 task_address, u32 count)
+/* The id of the subject's `count` user addresses, which are in the scratch. */
+__noinline long user_stack_id(u32 slot, u32 count)
 {
-	struct task_struct *task = (void *)task_address;
 	struct scratch *scratch = scratch_in(slot);
-	struct stack_hash addresses = { .id = (u64)BPF_CORE_READ(task, mm) };
 
-	if (!addresses.id) /* Exiting. */
-		return STACK_NONE;
 	if (!scratch || !count)
 		return STACK_MISSED;
-	hash_word(&addresses, (u64)BPF_CORE_READ(task, tgid) << 32 |
-				      (u32)BPF_CORE_READ_BITFIELD_PROBED(task, self_exec_id));
+	struct stack_hash addresses = { .id = scratch->subject.mm };
+
+	hash_word(&addresses, scratch->subject.exec_id << 32 | scratch->subject.pid);
 	for (u32 i = 0; i < MAX_FRAMES && i < count; i++)
 		hash_word(&addresses, scratch->frames[i]);
 
@@ -192,28 +190,68 @@ __noinline long user_stack_id(u32 slot, u64 task_address, u32 count)
 
 	if (resolved)
 		return *resolved;
-	u64 id = resolve_user_stack(slot, task_address, count);
+	u64 id = resolve_user_stack(slot, scratch->subject.task, count);
 
 	if (id != STACK_MISSED)
 		bpf_map_update_elem(&resolved_user_stacks, &addresses, &id, BPF_ANY);
 	return id;
 }
 
-static __always_inline u64 current_user_stack_id(void *ctx, struct scratch *scratch, u32 task_flags)
+/*
+ * As the kernel's own walk, for a third of the cost: that ends by faulting on a register that is
+ * no frame pointer. Such a stack ends here in a 0, to show that its outer frames are unknown.
+ */
+__noinline int follow_frame_pointers(u64 address, u64 frame_pointer)
 {
-	if (!config.user_stacks || task_flags & PF_KTHREAD)
+	struct scratch *scratch = scratch_in(SLOT_SCHED);
+
+	if (!scratch)
+		return 0;
+	scratch->frames[0] = address;
+	scratch->user_frame[0] = frame_pointer;
+	for (u32 count = 1; count < MAX_FRAMES; count++) {
+		u64 next = *(volatile u64 *)&scratch->user_frame[0];
+
+		if (!next)
+			return count;
+		scratch->frames[count] = 0;
+		if (next < LOWEST_STACK || next % 8 ||
+		    bpf_probe_read_user(scratch->user_frame, sizeof(scratch->user_frame), (void *)next))
+			return count + 1;
+		scratch->frames[count] = scratch->user_frame[1];
+	}
+	return MAX_FRAMES;
+}
+
+static __always_inline bool has_user_stack(struct scratch *scratch)
+{
+	return config.user_stacks && scratch->subject.mm && !(scratch->subject.flags & PF_KTHREAD);
+}
+
+/* The subject must be the running task. */
+static __always_inline u64 current_user_stack_id(void *ctx, struct scratch *scratch)
+{
+	if (!has_user_stack(scratch))
 		return STACK_NONE;
+#if defined(__TARGET_ARCH_x86)
+	if (has_task_registers()) {
+		struct pt_regs *registers = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+
+		if (is_64_bit(registers))
+			return user_stack_id(SLOT_SCHED, follow_frame_pointers(registers->ip, registers->bp));
+	}
+#endif
 	long bytes = bpf_get_stack(ctx, scratch->frames, MAX_FRAMES * 8, BPF_F_USER_STACK);
 
-	return user_stack_id(SLOT_SCHED, bpf_get_current_task(), frames_in(bytes));
+	return user_stack_id(SLOT_SCHED, frames_in(bytes));
 }
 
 /* Of another task, whose memory can't be read safely: where it is, called from the unknown. */
-static __always_inline u64 sleeper_user_stack_id(struct scratch *scratch, u64 task, u64 address)
+static __always_inline u64 sleeper_user_stack_id(struct scratch *scratch, u64 address)
 {
-	if (!config.user_stacks || !address)
+	if (!has_user_stack(scratch) || !address)
 		return STACK_NONE;
 	scratch->frames[0] = address;
 	scratch->frames[1] = 0;
-	return user_stack_id(SLOT_CENSUS, task, 2);
+	return user_stack_id(SLOT_CENSUS, 2);
 }

@@ -75,11 +75,8 @@ static __always_inline bool may_be_on_nfs(const struct sighting *seen, u32 class
 	return is_uninterruptible(seen->state) || (class & (CLASS_NFS | CLASS_IDLE)) == CLASS_NFS;
 }
 
-/*
- * Fills the scratch's wait, but for its user stack, given its kernel stack. Returns the PF_* flags
- * of the task.
- */
-static __always_inline u32 describe_wait(u32 slot, struct scratch *scratch, struct sighting *seen,
+/* Fills the scratch's wait for its subject, but for the user stack. */
+static __always_inline void describe_wait(u32 slot, struct scratch *scratch, struct sighting *seen,
 					 struct task_struct *task, u64 kernel_stack)
 {
 	struct wait *wait = &scratch->wait;
@@ -96,7 +93,7 @@ static __always_inline u32 describe_wait(u32 slot, struct scratch *scratch, stru
 	seen->is_manager |= (class & CLASS_MANAGER) != 0;
 	wait->key.role = role_of(seen, class, on_nfs);
 	if (wait->key.role == ROLE_NONE)
-		return 0;
+		return;
 	wait->key.blocked.kernel_stack = kernel_stack;
 	wait->held_lock = seen->held_lock;
 	wait->flags = seen->is_manager ? WAIT_OF_MANAGER : 0;
@@ -110,7 +107,7 @@ static __always_inline u32 describe_wait(u32 slot, struct scratch *scratch, stru
 	}
 	if (class & CLASS_RPC_WAIT)
 		seen->rpc = find_awaited_rpc(slot, seen->task, seen->stack_bottom);
-	return identify(slot, seen->task, &wait->key.blocked.task);
+	identify_subject(slot, scratch, &wait->key.blocked.task);
 }
 
 /* Makes the scratch's wait the thread's own. */

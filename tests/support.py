@@ -22,7 +22,7 @@ def parse_folded(text):
     lines = []
     for line in text.splitlines():
         stack, us = line.rsplit(" ", 1)
-        frames = stack.split(";")
+        frames = tuple(stack.split(";"))
         assert frames.count("--") == 1, line
         middle = frames.index("--")
         lines.append(Line(frames[0], frames[1:middle], frames[middle + 1 : -1], frames[-1], int(us)))

@@ -197,6 +197,9 @@ fn load<'obj>(
     if let Some(rodata) = &mut skel.maps.rodata_data {
         configure(&mut rodata.config, &host.symbols, request, plan);
     }
+    if let (Scope::All, Some(data)) = (&request.scope, &mut skel.maps.data_gate_data) {
+        data.gate.fill(1);
+    }
     size_maps(&mut skel, request, plan)?;
     choose_programs(&mut skel, request, plan)?;
     skel.load()

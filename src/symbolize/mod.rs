@@ -7,6 +7,8 @@ mod intern;
 mod kernel;
 mod singles;
 mod sums;
+#[cfg(test)]
+mod tests;
 mod user;
 
 use std::sync::Arc;

@@ -1,6 +1,7 @@
 //! Runs the binary on saved input; needs no root.
 
 mod explain;
+mod report;
 
 use std::io::{Seek, Write};
 use std::process::{Command, Output};

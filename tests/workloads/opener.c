@@ -5,6 +5,7 @@
 #include "measure.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 
 static int rounds;
 static pthread_barrier_t all_ready, go;
@@ -12,7 +13,8 @@ static _Atomic long long slept_ns;
 
 __attribute__((noinline)) static int load_page(const char *path)
 {
-	int fd = open(path, O_RDONLY);
+	/* Debian's open() uses the frame pointer for data, which would hide its callers. */
+	int fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY);
 
 	if (fd < 0)
 		err(1, "%s", path);

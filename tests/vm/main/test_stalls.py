@@ -18,7 +18,7 @@ def test_lease_recovery_is_ended_by_the_state_manager(vers):
     trace = stalled("lease-recovery", vers=vers)
     line = max(trace.having("nfs_wait_bit_killable"), key=lambda line: line.us)
     assert line.blocked.index("nfs4_atomic_open") < line.blocked.index("nfs_wait_bit_killable")
-    assert line.blocked[-2:] == ["schedule", "__schedule"]
+    assert line.blocked[-2:] == ("schedule", "__schedule")
     assert line.waker == "127.0.0.1-manager"
     assert "nfs4_run_state_manager" in line.waker_frames
     assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)

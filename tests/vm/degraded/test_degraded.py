@@ -1,0 +1,75 @@
+"""The main job on kernels that lack things. This boot's modules have no BTF."""
+
+from pathlib import Path
+
+import pytest
+
+from stalls.harness import sh
+from support import assert_refused, near, run_tool, stalled, total_ns, tracing, until_blocked_in
+
+
+@pytest.fixture
+def no_fentry(undo, tmp_path):
+    """fentry finds its function through BTF, where it now has another name."""
+    vmlinux, renamed = Path("/sys/kernel/btf/vmlinux"), tmp_path / "vmlinux"
+    renamed.write_bytes(vmlinux.read_bytes().replace(b"\0do_filp_open\0", b"\0do_filp_xxxx\0"))
+    sh("mount", "--bind", renamed, vmlinux)
+    undo.callback(sh, "umount", vmlinux)
+
+
+def test_without_module_btf_or_fentry(no_fentry):
+    assert not Path("/sys/kernel/btf/sunrpc").exists()
+    check = run_tool("check")
+    assert check.returncode == 0
+    assert "NO   module BTF" in check.stdout and "NO   fentry" in check.stdout
+    trace = stalled("lease-recovery")
+    assert trace.lines[-1].waker == "127.0.0.1-manager"
+    assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)
+    (slow,) = trace.json["slow_opens"]
+    assert slow["file"].endswith("/style.css") and slow["server"] == "127.0.0.1"
+    assert "RPCs are unknown" in trace.summary
+
+
+def test_return_probes_lose_ends_in_a_pile_up_but_no_time(no_fentry, lab, start):
+    victim = start("opener", 1, *lab.mount(*(f"page-{n}" for n in range(40))))
+    with tracing("-p", victim.pid, ends_itself=True) as trace:
+        lab.slow_network(1000)
+        _, slept_ns = victim.finish()
+    assert trace.json["losses"]["open-end-missed"] >= 20
+    assert trace.json["blocked_ns"] == near(slept_ns, 0.02)
+    assert len(trace.capture["slow_opens"]) == 40
+
+
+def test_without_any_entry_probe_the_back_off_is_still_seen(lab):
+    lab.tune("/proc/sys/kernel/ftrace_enabled", 0)
+    trace = stalled("server-delay")
+    assert trace.json["causes"][0]["id"] == "server-delay"
+    assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)
+    assert "Opens were not timed" in trace.summary
+
+
+def test_a_container_under_cgroup_version_1(lab, start, tmp_path, undo):
+    sh("mount", "-t", "cgroup", "-o", "pids", "pids", tmp_path)
+    undo.callback(sh, "umount", tmp_path)
+    group = tmp_path / "docker" / ("c0ffee" + "0" * 58)
+    group.mkdir(parents=True)
+    inside, outside = (start("opener", 1, path) for path in lab.mount("in", "out"))
+    (group / "cgroup.procs").write_text(str(inside.pid))
+    lab.kill_server()
+    for victim in inside, outside:
+        undo.callback(victim.kill)
+        victim.go()
+        until_blocked_in(victim.pid, "nfs4_atomic_open")
+    with tracing("--container", "c0ffee") as trace:
+        pass
+    assert trace.pids() == {inside.pid}
+
+
+def test_lockdown():
+    """Last, since it lasts until the next boot."""
+    sh("mount", "-t", "securityfs", "security", "/sys/kernel/security")
+    Path("/sys/kernel/security/lockdown").write_text("confidentiality")
+    assert_refused(run_tool("-f", 1), "lockdown", "lockdown=integrity")
+    assert run_tool("check").returncode == 1
+    sh("umount", "/sys/kernel/security")
+    assert_refused(run_tool("-f", 1), "lockdown", "lockdown=integrity")

@@ -1,0 +1,89 @@
+"""Time is conserved, and wakers are right, with both CPUs running at once."""
+
+import resource
+import time
+
+from support import near, total_ns, tracing, until_blocked_in
+
+
+def test_a_thousand_threads_blocked_in_opens(lab, start):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
+    paths = lab.mount(*(f"page-{n}" for n in range(1000)))
+    victim = start("opener", 1, *paths)
+    with tracing("-p", victim.pid, ends_itself=True) as trace:
+        revive = lab.kill_server()
+        victim.go()
+        until_blocked_in(victim.pid, "nfs4_atomic_open")
+        time.sleep(8)
+        revive()
+        _, slept_ns = victim.finish()
+    reported_ns = trace.json["blocked_ns"] + trace.json["lost_ns"]
+    print(f"reported {reported_ns}, slept {slept_ns}")
+    assert reported_ns == near(slept_ns, 0.02) and slept_ns > 1000 * 4e9
+    assert {each["file"] for each in trace.json["slow_opens"]} == set(map(str, paths))
+    for line in trace.having("rpc_wait_bit_killable"):
+        assert line.waker.startswith("kworker/") and "__rpc_execute" in line.waker_frames
+
+
+def partner(task):
+    return {"ping": "pong", "pong": "ping"}[task[:4]] + task[4:]
+
+
+def test_a_storm_of_short_waits(start):
+    game = start("pingpong", 3000, 8)
+    with tracing("--scope", "all", "-p", game.pid, ends_itself=True) as trace:
+        _, slept_ns = game.finish()
+    reads = [line for line in trace.having("pipe_read") if line.task != "pingpong"]
+    sleeps = [line for line in reads if line.waker != "[preempted]"]
+    print(f"reported {total_ns(sleeps)}, slept {slept_ns}")
+    assert total_ns(sleeps) == near(slept_ns, 0.02)
+    assert all(line.waker == partner(line.task) for line in sleeps)
+    assert trace.json["losses"] == {}
+
+
+def test_wakers_that_come_before_the_sleeper_has_left(start):
+    """With one pair on two CPUs, a reply often arrives while its reader is going to sleep."""
+    game = start("pingpong", 20000, 1)
+    with tracing("--scope", "all", "-p", game.pid, ends_itself=True) as trace:
+        game.finish()
+    reads = [line for line in trace.having("pipe_read") if line.task != "pingpong"]
+    assert {line.waker for line in reads} - {"[preempted]"} == {"ping-0", "pong-0"}
+    assert all(line.waker != line.task for line in reads)
+    assert trace.json["losses"] == {}
+
+
+def test_signals_that_cancel_sleeps(start):
+    game = start("pingpong", 2000, 8, 2000)
+    with tracing("--scope", "all", "-p", game.pid, ends_itself=True) as trace:
+        _, slept_ns = game.finish()
+    reads = [line for line in trace.having("pipe_read") if line.task != "pingpong"]
+    sleeps = [line for line in reads if line.waker != "[preempted]"]
+    print(f"reported {total_ns(sleeps)}, slept {slept_ns}")
+    assert total_ns(sleeps) == near(slept_ns, 0.02)
+    signalled = [line for line in sleeps if line.waker != partner(line.task)]
+    assert signalled and all("signal" in ";".join(line.waker_frames) for line in signalled)
+    assert trace.json["losses"] == {}
+
+
+def test_full_tables_are_reported_with_their_time_and_their_cure(start):
+    game = start("pingpong", 1000, 8)
+    whole = "--scope", "all", "--state", "interruptible", "--comm", "ping-*,pong-*"
+    for_pairs = tracing(*whole, "--pair-storage-size", 4)
+    with for_pairs as pairs, tracing("--scope", "all", "--stack-storage-size", 8) as stacks:
+        _, slept_ns = game.finish()
+    in_game = pairs.json["blocked_ns"] - total_ns(pairs.having("futex_wait"))
+    assert pairs.json["lost_ns"] > slept_ns / 2 and "--pair-storage-size" in pairs.summary
+    assert in_game + pairs.json["lost_ns"] >= slept_ns * 0.98
+    (loss,) = [each for each in stacks.json["loss_details"] if each["id"] == "stack-table-full"]
+    assert loss["blocked_ns"] >= slept_ns * 0.98
+    assert "--stack-storage-size" in stacks.stderr and stacks.having("[Missed Kernel Stack]")
+
+
+def test_probes_that_the_kernel_skips_are_counted(lab, start):
+    """A preempted open probe keeps the next task on its CPU from running it."""
+    with open("/sys/kernel/debug/sched/preempt", "w") as mode:
+        mode.write("full")
+    opener = start("opener", 3000, *["/dev/null"] * 8)
+    with tracing("-p", opener.pid, ends_itself=True) as trace:
+        opener.finish()
+    assert trace.json["losses"]["probe-skipped"] > 0
