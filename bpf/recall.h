@@ -3,8 +3,9 @@
  *
  * An ORC unwind costs about 5,000 instructions. But each return address fixes the size of its
  * frame, and so the place of the next. If every word that held a frame's address last time, counted
- * from the tracepoint's arguments, holds it again, the unwinder would find the same frames. The
- * one frame of varying size, do_syscall_64's, has a single caller, so the check ends there.
+ * from the tracepoint's arguments, holds it again, the unwinder would find the same frames.
+ * do_syscall_64's frame has a random size, but a single caller, so the check ends there. A frame
+ * that aligns itself, as do_filp_open's does, has two sizes, and its stacks get two memos.
  * arm64 unwinds by frame pointers, which is cheap already.
  */
 #pragma once
@@ -15,7 +16,7 @@ enum stack_side { SIDE_SLEEPER, SIDE_WAKER, SIDES };
 
 #define KERNEL_TEXT_START 0xffffffff80000000ULL
 #define TASK_STACK_BYTES 16384
-#define RECALL_WORDS 384
+#define RECALL_WORDS 512
 #define BLOCK_WORDS 16
 #define RECALL_PLACES 32
 #define RECALL_WAYS 8
@@ -29,10 +30,12 @@ struct memo {
 	u32 places;
 	u16 place[RECALL_PLACES]; /* outermost first, since stacks differ most there */
 	u64 address[RECALL_PLACES];
+	u32 frames[RECALL_PLACES]; /* a bit for each frame with that address */
 };
 
 struct memos {
 	struct memo ways[RECALL_WAYS];
+	struct memo draft;
 	u64 words[RECALL_WORDS];
 	u64 frames_found;
 	u32 latest; /* the way that matched last */
@@ -72,8 +75,12 @@ __noinline int memo_matches(u32 side, u32 way, u64 bottom)
 		return false;
 	struct memo *memo = &memos->ways[at_most(way, RECALL_WAYS - 1)];
 
-	for (u32 i = 0; i < RECALL_PLACES && i < memo->places; i++)
-		if (read_word(bottom + memo->place[i] * 8) != memo->address[i])
+	/* One word rules out most memos, and one copy is cheaper than a read for each place. */
+	if (read_word(bottom + memo->place[0] * 8) != memo->address[0] ||
+	    bpf_probe_read_kernel(memos->words, at_most(memo->place[0], RECALL_WORDS) * 8, (void *)bottom))
+		return false;
+	for (u32 i = 1; i < RECALL_PLACES && i < memo->places; i++)
+		if (memos->words[memo->place[i] % RECALL_WORDS] != memo->address[i])
 			return false;
 	return true;
 }
@@ -124,44 +131,52 @@ __noinline int learn_word(u32 side, u32 way, u32 place, u32 frames)
 	memos->frames_found |= found;
 	memo->place[next] = place;
 	memo->address[next] = word;
+	memo->frames[next] = found;
 	return 0;
 }
 
-/* The way that holds this stack, or else one to replace. */
-__noinline int way_for(u32 side, u64 id)
+__noinline int way_to_replace(u32 side)
 {
 	struct memos *memos = bpf_map_lookup_elem(&recall, &side);
 
 	if (!memos)
 		return 0;
-	for (u32 way = 0; way < RECALL_WAYS; way++)
-		if (memos->ways[way].id == id)
-			return way;
 	for (u32 way = 0; way < RECALL_WAYS; way++)
 		if (!memos->ways[way].id)
 			return way;
 	return memos->misses / MISSES_PER_LESSON % RECALL_WAYS;
 }
 
-/* The stack is the memo's, so a place that no longer matches held only a stale copy. */
-__noinline int drop_stale_places(u32 side, u32 way, u64 bottom)
+/*
+ * The stack is the memo's own, yet was missed. If each frame is still in one of its places, the
+ * others held stale copies and are dropped. If not, this is another layout of the same stack.
+ */
+__noinline int drop_stale_places(u32 side, u32 way, u64 bottom, u32 all_frames)
 {
 	struct memos *memos = bpf_map_lookup_elem(&recall, &side);
+	u32 found = 0;
 
 	if (!memos)
-		return 0;
-	struct memo *memo = &memos->ways[at_most(way, RECALL_WAYS - 1)];
-	u32 places = memo->places;
+		return false;
+	struct memo *memo = &memos->ways[at_most(way, RECALL_WAYS - 1)], *kept = &memos->draft;
 
-	memo->places = 0;
-	for (u32 i = 0; i < RECALL_PLACES && i < places; i++) {
-		u64 word = read_word(bottom + memo->place[i] * 8), kept = memo->places % RECALL_PLACES;
+	kept->places = 0;
+	for (u32 i = 0; i < RECALL_PLACES && i < memo->places; i++) {
+		u64 matches = is_zero(read_word(bottom + memo->place[i] * 8) ^ memo->address[i]);
+		u64 next = *(volatile u32 *)&kept->places % RECALL_PLACES;
 
-		memo->places += is_zero(word ^ memo->address[i]);
-		memo->place[kept] = memo->place[i];
-		memo->address[kept] = memo->address[i];
+		kept->place[next] = memo->place[i];
+		kept->address[next] = memo->address[i];
+		kept->frames[next] = memo->frames[i];
+		kept->places += matches;
+		found |= memo->frames[i] & -matches;
 	}
-	return memo->places;
+	if (found != all_frames)
+		return false;
+	kept->id = memo->id;
+	kept->class = memo->class;
+	kept->generation = memo->generation;
+	return !bpf_probe_read_kernel(memo, sizeof(*memo), kept);
 }
 
 /* A function for each block keeps the verifier's work small. */
@@ -186,28 +201,30 @@ __noinline int learn_stack(u32 side, u64 bottom, u64 id)
 		return 0;
 	u64 frames = scratch->kernel_stack.count;
 	u64 words = at_most(words_above(scratch, bottom), RECALL_WORDS);
-	u64 way = at_most(way_for(side, id), RECALL_WAYS - 1);
-	struct memo *memo = &memos->ways[way];
 
 	if (frames < 2 || frames > RECALL_PLACES || !words)
 		return 0;
 	if (contains(&config.syscall_entry,
 		     scratch->kernel_stack.frames[at_most(frames - 2, RECALL_PLACES)]))
 		frames--;
-	if (memo->id == id) {
-		if (memo->place[0] >= words || drop_stale_places(side, way, bottom) < frames)
-			memo->id = 0;
-		return 0;
-	}
+	u32 all_frames = (1ULL << frames) - 1;
+
+	for (u32 way = 0; way < RECALL_WAYS; way++)
+		if (memos->ways[way].id == id && memos->ways[way].place[0] < words &&
+		    drop_stale_places(side, way, bottom, all_frames))
+			return 0;
 	if (++memos->misses % MISSES_PER_LESSON ||
 	    bpf_probe_read_kernel(memos->words, words * 8, (void *)bottom))
 		return 0;
+	u64 way = at_most(way_to_replace(side), RECALL_WAYS - 1);
+	struct memo *memo = &memos->ways[way];
+
 	memos->words_copied = words;
 	memo->id = memo->places = memos->frames_found = 0;
 	for (int first = RECALL_WORDS - BLOCK_WORDS; first >= 0; first -= BLOCK_WORDS)
 		learn_block(side, way, first, frames);
 	/* A frame is not found if the stack is too deep, or a return probe has replaced it. */
-	if (memos->frames_found != (1ULL << frames) - 1 || memo->places > RECALL_PLACES)
+	if (memos->frames_found != all_frames || memo->places > RECALL_PLACES)
 		return 0;
 	memo->id = id;
 	memo->class = scratch->class;

@@ -19,7 +19,7 @@ struct {
 } chosen SEC(".maps");
 
 /* The caller's pointer must be one that the verifier has typed. */
-static __always_inline u32 state_of(struct task_struct *task)
+static __always_inline u64 state_of(struct task_struct *task)
 {
 	if (bpf_core_field_exists(task->__state))
 		return task->__state;

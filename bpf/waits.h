@@ -5,7 +5,7 @@
 #include "user_stacks.h"
 
 /* A sleep in none of these states is of interest only if its thread is behind the gate. */
-volatile u32 suspect_states;
+volatile u64 suspect_states;
 /* While these differ, the ranges are out of date and can't tell what is NFS. */
 u32 nfs_modules_loaded;
 volatile u32 nfs_modules_known;

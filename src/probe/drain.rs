@@ -24,8 +24,8 @@ use super::{Chosen, HostFacts, Request, ranges};
 use crate::capture::{Loss, LossKind, OpenLatency};
 use crate::recording::{Ending, KernelSymbols, Record};
 
-const TASK_INTERRUPTIBLE: u32 = 0x1;
-const UNINTERRUPTIBLE_OR_DEAD: u32 = 0x2 | 0x80;
+const TASK_INTERRUPTIBLE: u64 = 0x1;
+const UNINTERRUPTIBLE_OR_DEAD: u64 = 0x2 | 0x80;
 const DRAIN_INTERVAL_NS: u64 = 1_000_000_000;
 const HOLDER_CENSUS_INTERVAL_NS: u64 = 100_000_000;
 
@@ -158,7 +158,7 @@ impl<'obj> Probes<'obj> {
             self.adopt_symbols();
             store(&mut self.globals.nfs_modules_known, nfs_loaded);
             if load(&self.globals.nfs_modules_loaded) != nfs_loaded {
-                store(&mut self.globals.suspect_states, u32::MAX);
+                store(&mut self.globals.suspect_states, u64::MAX);
             }
         }
         Ok(())

@@ -88,10 +88,12 @@ def test_awkward_task_names_stay_one_harmless_frame(undo):
     for text in trace.summary, stacks, trace.stdout, trace.path("json").read_text():
         assert all(c == "\n" or c.isprintable() for c in text)
     theirs = subprocess.check_output(["perl", FLAMEGRAPH_PL, "--minwidth=0", trace.path("folded")])
-    for picture in trace.path("svg").read_bytes(), theirs:
+    # flamegraph.pl turns angle brackets into round ones.
+    rounded = {name.replace("<", "(").replace(">", ")") for name in wanted}
+    for picture, names in (trace.path("svg").read_bytes(), wanted), (theirs, rounded):
         root = ET.fromstring(picture)
         assert len(list(root.iter(f"{SVG}script"))) == 1
-        assert wanted <= {title.text.rsplit(" (", 1)[0] for title in root.iter(f"{SVG}title")}
+        assert names <= {title.text.rsplit(" (", 1)[0] for title in root.iter(f"{SVG}title")}
 
 
 @pytest.mark.parametrize("scenario", ["lease-recovery", "dead-server", "stateid-wait"])

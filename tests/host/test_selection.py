@@ -71,9 +71,10 @@ def test_pids_are_those_of_the_namespace():
 
 
 def test_a_binary_in_another_mount_namespace(tmp_path):
-    script = 'mount -t tmpfs x "$0" && cp "$1" "$0" && sleep 0.3 | "$0/pingpong" 1 1'
-    trace = traced(*ALL, "--", "unshare", "--mount", "sh", "-c", script, tmp_path, WORKLOADS / "pingpong")
-    assert trace.having("main") and not os.listdir(tmp_path)
+    script = 'mount -t tmpfs x "$0" && cp "$1" "$0" && sleep 0.3 | "$0/opener-static" 1 /'
+    trace = traced(*ALL, "--", "unshare", "--mount", "sh", "-c", script, tmp_path, WORKLOADS / "opener-static")
+    assert trace.lines and "[opener-static+" not in trace.stdout and not os.listdir(tmp_path)
+    assert "opener-static" in {line.task for line in trace.having("read")}
 
 
 def test_a_process_that_exits_or_execs_at_once_keeps_its_symbols():
