@@ -77,6 +77,8 @@ __noinline int end_open(u32 tid, u64 end_ns)
 	open->flags &= ~OPEN_ACTIVE;
 	if (!(open->flags & OPEN_ON_NFS) || !duration_ns)
 		return 0;
+	if (!(open->flags & (OPEN_RETURNED | OPEN_BEGAN_EARLIER)))
+		count_loss(LOSS_OPEN_END_MISSED, 0);
 	if (open->flags & OPEN_RETURNED && open->start_ns >= window_start_ns) {
 		__sync_fetch_and_add(&open_latency.log2_us[at_most(log2_of(duration_ns / 1000), 31)], 1);
 		__sync_fetch_and_add(&open_latency.total_ns, duration_ns);
@@ -100,13 +102,8 @@ __noinline int end_open(u32 tid, u64 end_ns)
  */
 static __always_inline void end_unseen_open(struct thread *thread, u32 tid)
 {
-	u32 flags = thread->open.flags;
-
-	if (!(flags & OPEN_ACTIVE))
-		return;
-	if ((flags & (OPEN_ON_NFS | OPEN_BEGAN_EARLIER)) == OPEN_ON_NFS)
-		count_loss(LOSS_OPEN_END_MISSED, 0);
-	end_open(tid, thread->open.last_ran_ns);
+	if (thread->open.flags & OPEN_ACTIVE)
+		end_open(tid, thread->open.last_ran_ns);
 }
 
 static __always_inline void begin_open(struct thread *thread, u64 now_ns, u32 mode, u32 flags)

@@ -20,10 +20,18 @@ static __always_inline void forget(struct task_struct *task)
 	bpf_map_delete_elem(&threads, &tid);
 }
 
-/* A left-out wait is only counted, unless it belongs on an open's timeline. */
+/* A left-out wait is only counted, unless it belongs on an open's timeline or in a chain. */
 static __always_inline bool wants_both_sides(u32 role, struct thread *thread)
 {
-	return role == ROLE_LEFT_OUT ? thread && thread->open.flags & OPEN_ACTIVE : role != ROLE_NONE;
+	if (role == ROLE_LEFT_OUT)
+		return thread && (thread->open.flags & OPEN_ACTIVE || thread->is_manager);
+	return role != ROLE_NONE;
+}
+
+/* A timed open has a path walk, but for moments at either end in which only preemption strikes. */
+static __always_inline bool has_left_open(struct thread *thread, struct task_struct *task, bool sleeps)
+{
+	return !task->nameidata && (sleeps || thread->open.flags & OPEN_BEGAN_EARLIER);
 }
 
 static __noinline int switch_out(u64 *ctx)
@@ -60,13 +68,14 @@ static __noinline int switch_out(u64 *ctx)
 
 	__builtin_memset(wait, 0, sizeof(*wait));
 	wait->start_ns = bpf_ktime_get_ns();
-	/* Preemption may strike between the entry probe and the start of the walk. */
-	if (thread && seen.state && thread->open.flags & OPEN_ACTIVE && !task->nameidata)
+	if (thread && has_left_open(thread, task, seen.state))
 		end_unseen_open(thread, seen.tid);
 	if (wanted) {
 		make_subject(scratch, task);
 		u64 stack = current_stack_id(ctx, scratch, SIDE_SLEEPER);
 
+		if (thread && scratch->class && !(scratch->class & CLASS_OPEN_CALL))
+			end_unseen_open(thread, seen.tid); /* This walk is another call's. */
 		seen.stack_bottom = as_number(scratch, ctx);
 		describe_wait(SLOT_SCHED, scratch, &seen, task, stack);
 

@@ -25,7 +25,9 @@ def parse_folded(text):
         frames = tuple(stack.split(";"))
         assert frames.count("--") == 1, line
         middle = frames.index("--")
-        lines.append(Line(frames[0], frames[1:middle], frames[middle + 1 : -1], frames[-1], int(us)))
+        lines.append(
+            Line(frames[0], frames[1:middle], frames[middle + 1 : -1], frames[-1], int(us))
+        )
     return lines
 
 
@@ -68,7 +70,9 @@ class Trace:
         self.json = json.loads(self.path("json").read_text())
         self.lines = parse_folded(self.path("folded").read_text())
         self.summary = self.path("txt").read_text()
-        self.capture = json.loads(gzip.decompress(self.path("offwake").read_bytes()).split(b"\n")[1])
+        self.capture = json.loads(
+            gzip.decompress(self.path("offwake").read_bytes()).split(b"\n")[1]
+        )
         print(self.summary)
         return self
 

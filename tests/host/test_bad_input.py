@@ -98,8 +98,14 @@ def test_awkward_task_names_stay_one_harmless_frame(undo):
 
 @pytest.mark.parametrize("scenario", ["lease-recovery", "dead-server", "stateid-wait"])
 def test_flamegraph_pl_takes_the_folded_stacks(scenario):
-    folded = subprocess.check_output([TOOL, "report", PROJECT / f"tests/captures/{scenario}.offwake"])
-    drawn = subprocess.run(["perl", FLAMEGRAPH_PL, "--colors=chain"], input=folded, capture_output=True)
+    folded = subprocess.check_output(
+        [TOOL, "report", PROJECT / f"tests/captures/{scenario}.offwake"]
+    )
+    drawn = subprocess.run(
+        ["perl", FLAMEGRAPH_PL, "--colors=chain"], input=folded, capture_output=True
+    )
     assert (drawn.returncode, drawn.stderr) == (0, b"")
     total = sum(int(line.split()[-1]) for line in folded.splitlines())
-    assert f"all ({total:,} samples".encode() in drawn.stdout and b"nfs4_atomic_open" in drawn.stdout
+    assert (
+        f"all ({total:,} samples".encode() in drawn.stdout and b"nfs4_atomic_open" in drawn.stdout
+    )

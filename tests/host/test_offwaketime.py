@@ -39,7 +39,9 @@ def test_under_bccs_name_it_prints_bccs_text(offwaketime, start):
     game = start("pingpong", 1, 1)
     header, text = offwaketime("-K", "--pid", game.pid, 1).split("\n\n", 1)
     assert header == "Tracing blocked time (us) by kernel off-CPU and waker stack for 1 secs."
-    record = r"    waker: {11}.+ \d+\n(    \S+\n)*    -- {15}--\n(    \S+\n)+    target: {10}\S+ \d+\n {8}\d+\n\n"
+    waker = r"    waker: {11}.+ \d+\n(    \S+\n)*"
+    target = r"(    \S+\n)+    target: {10}\S+ \d+\n"
+    record = waker + r"    -- {15}--\n" + target + r" {8}\d+\n\n"
     assert re.fullmatch(f"({record}){{3}}", text), text
 
 
@@ -59,7 +61,10 @@ def test_each_side_is_a_view_of_the_same_time(naps):
     def view(side, *flags):
         return run_tool("report", naps.path("offwake"), "--side", side, *flags).stdout
 
-    for side, pattern in ("blocked", "^sleep;.*;__schedule 8"), ("waker", r"^\[timeout\];.*;sleep \d{6}"):
+    for side, pattern in (
+        ("blocked", "^sleep;.*;__schedule 8"),
+        ("waker", r"^\[timeout\];.*;sleep \d{6}"),
+    ):
         assert re.search(pattern, view(side), re.M) and ";--;" not in view(side)
         total = sum(int(line.split()[-1]) for line in view(side).splitlines())
         assert 1000 * total == near(total_ns(naps.lines), 0.001)
@@ -89,7 +94,9 @@ def test_a_rejected_wait_leaves_no_waker_for_a_later_preemption():
     spin = "while :; do :; done"
     script = f"timeout 1 sh -c '{spin}' & timeout 1 sh -c 'sleep 0.001; {spin}'"
     cpu = min(os.sched_getaffinity(0))
-    trace = traced(*ALL, "--comm", "sh", "-M", "200ms", "--", "taskset", "-c", cpu, "sh", "-c", script)
+    trace = traced(
+        *ALL, "--comm", "sh", "-M", "200ms", "--", "taskset", "-c", cpu, "sh", "-c", script
+    )
     preempted = [line for line in trace.lines if line.waker == "[preempted]"]
     assert total_ns(preempted) > 0.8e9 and not any(line.waker_frames for line in preempted)
     assert trace.json["blocked_ns"] < 0.5e9 < trace.json["runqueue_ns"]

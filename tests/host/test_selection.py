@@ -72,7 +72,9 @@ def test_pids_are_those_of_the_namespace():
 
 def test_a_binary_in_another_mount_namespace(tmp_path):
     script = 'mount -t tmpfs x "$0" && cp "$1" "$0" && sleep 0.3 | "$0/opener-static" 1 /'
-    trace = traced(*ALL, "--", "unshare", "--mount", "sh", "-c", script, tmp_path, WORKLOADS / "opener-static")
+    trace = traced(
+        *ALL, "--", "unshare", "--mount", "sh", "-c", script, tmp_path, WORKLOADS / "opener-static"
+    )
     assert trace.lines and "[opener-static+" not in trace.stdout and not os.listdir(tmp_path)
     assert "opener-static" in {line.task for line in trace.having("read")}
 

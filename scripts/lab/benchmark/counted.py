@@ -1,8 +1,10 @@
 """Costs in instructions, beside empty programs and bcc. Runs under `guest --cpus counted`."""
 
 import statistics
+import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +62,9 @@ def bystanders(lab: Run, path: Path, untraced: float) -> dict[str, Cost]:
     revive = lab.kill_server()
     stuck.release_until_in("nfs4_atomic_open")
     costs = {s: ping_pong_cost([TOOL, "-f", "--scope", s], untraced) for s in ("open", "nfs")}
+    began = time.monotonic()
+    subprocess.run([TOOL, "now"], check=True, stdout=subprocess.DEVNULL)
+    row("`now`, millions", (time.monotonic() - began) * 1e3, "a second", 1000, 1)
     revive()
     stuck.finish()
     return costs

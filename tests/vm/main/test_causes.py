@@ -1,6 +1,7 @@
 """Each scenario's verdict is the fault that it injects."""
 
 import json
+import os
 import re
 
 import pytest
@@ -64,7 +65,11 @@ def test_the_verdict_and_the_timelines(scenario, vers):
             parts += [seen["runqueue_ns"], seen["on_cpu_ns"]]
             assert sum(parts) == near(call["wall_ns"], 0.05)
             assert seen["on_cpu_ns"] < 0.1 * call["wall_ns"]
-            assert (seen["server"], seen["nfs_version"], seen["result"]) == ("127.0.0.1", vers, "OK")
+            assert (seen["server"], seen["nfs_version"], seen["result"]) == (
+                "127.0.0.1",
+                vers,
+                "OK",
+            )
 
 
 def steps(scenario):
@@ -98,7 +103,9 @@ def test_alike_stacks_get_different_explanations():
     assert len({on_nfs(each).json["causes"][0]["explanation"] for each in alike}) == 3
     assert "no reply since before the trace" in on_nfs("dead-server").summary
     waits = on_nfs("slot-exhaustion").json["slow_opens"][0]["waits"]
-    assert max(waits, key=lambda wait: wait["blocked_ns"])["rpc"]["queue"] == "ForeChannel Slot table"
+    assert (
+        max(waits, key=lambda wait: wait["blocked_ns"])["rpc"]["queue"] == "ForeChannel Slot table"
+    )
 
 
 def test_the_convoy_names_its_holders_and_their_opens():
@@ -149,3 +156,19 @@ def test_stat_of_a_path_names_its_file(lab):
     assert {line.task for line in lines if "nfs_getattr" in line.blocked} == {
         f"{path.parent}/we:ird <b>\\x0a"
     }
+
+
+def test_an_open_from_before_the_trace_ends_when_it_returns(lab):
+    """No exit probe sees it return, and the stat that follows is no part of it."""
+    path, other = lab.mount("page", "other")
+    lab.prepare_victim(lambda: (os.open(path, os.O_RDONLY), other.stat()))
+    lab.slow_network(400)
+    revive = lab.kill_server()
+    lab.victim.release_until_in("nfs4_atomic_open")
+    with tracing("--scope", "nfs", "-p", lab.victim.pid, ends_itself=True) as trace:
+        revive()
+        lab.victim.finish()
+    (seen,) = trace.json["slow_opens"]
+    assert (seen["file"], seen["began_earlier"], seen["result"]) == (str(path), True, None)
+    assert [wait["rpc"]["op"] for wait in seen["waits"]] == ["OPEN"]
+    assert trace.json["losses"] == {}

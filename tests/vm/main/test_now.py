@@ -14,7 +14,8 @@ def convoy(lab):
     """The holder of a directory's lock, and three tasks that queue for it."""
     directory = lab.mount("existing")[0].parent
     tasks = [
-        lab.task(f"creator-{n}", partial(os.open, directory / f"new-{n}", os.O_CREAT)) for n in range(4)
+        lab.task(f"creator-{n}", partial(os.open, directory / f"new-{n}", os.O_CREAT))
+        for n in range(4)
     ]
     lab.kill_server()
     # The holder has the highest PID, so that no accident of order puts it first.

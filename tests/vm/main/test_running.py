@@ -60,7 +60,9 @@ def test_each_signal_gives_the_whole_report_also_with_copies_at_once(lab, start,
         victim.go()
         until_blocked_in(pid, "rpc_wait_bit_killable")
         traces = interrupted, terminated, hung_up
-        for trace, number in zip(traces, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP), strict=True):
+        for trace, number in zip(
+            traces, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP), strict=True
+        ):
             trace.tracer.process.send_signal(number)
             trace.tracer.process.send_signal(number)
     for trace in traces:
