@@ -2,6 +2,7 @@
 
 pub mod explain;
 mod folded;
+mod html;
 mod json;
 #[cfg(any(feature = "record", test))]
 pub mod jsonl;
@@ -9,6 +10,7 @@ pub mod names;
 pub mod notes;
 #[cfg(any(feature = "record", test))]
 pub mod now;
+mod png;
 mod stacks;
 mod summary;
 mod svg;
@@ -32,12 +34,16 @@ pub enum Format {
     Stacks,
     Json,
     Svg,
+    Html,
+    Png,
     Capture,
 }
 
 impl Format {
     pub const ENDINGS: &[(&str, Self)] = &[
         (".svg", Self::Svg),
+        (".html", Self::Html),
+        (".png", Self::Png),
         (".folded", Self::Folded),
         (".txt", Self::Summary),
         (".json", Self::Json),
@@ -52,6 +58,8 @@ impl Format {
             Self::Stacks => stacks::write(&shown(), view, out),
             Self::Json => json::write(&shown(), view, out),
             Self::Svg => svg::write(&shown(), view, out),
+            Self::Html => html::write(&shown(), view, out),
+            Self::Png => png::write(&shown(), view, out),
             Self::Capture => capture.write(out),
         }
     }
