@@ -69,7 +69,7 @@ impl<'a> Verdict<'a> {
         lines
     }
 
-    fn is_minor(&self, cause: &Group<Cause>) -> bool {
+    pub fn is_minor(&self, cause: &Group<Cause>) -> bool {
         cause.totals.blocked_ns < self.blocked_ns / MINOR_DIVISOR
     }
 
@@ -105,7 +105,7 @@ impl<'a> Verdict<'a> {
         lines
     }
 
-    fn explanation(&self, part: &Group<Part>) -> String {
+    pub fn explanation(&self, part: &Group<Part>) -> String {
         let text = words::explanation(part.key.diagnosis, part.key.op);
         let each = if part.totals.waits > 1 {
             " per wait"
@@ -118,7 +118,7 @@ impl<'a> Verdict<'a> {
         }
     }
 
-    fn parts(&self, cause: &Group<Cause>) -> Vec<String> {
+    pub fn parts(&self, cause: &Group<Cause>) -> Vec<String> {
         let parts = cause.parts(self.diagnoses);
         let leading = cause.leading_part(self.diagnoses).key;
         let max = match cause.key.explains() {
@@ -168,7 +168,7 @@ impl<'a> Verdict<'a> {
         text
     }
 
-    fn chain(&self, cause: &Group<Cause>) -> Vec<String> {
+    pub fn chain(&self, cause: &Group<Cause>) -> Vec<String> {
         let chain = self.chains.of_pairs(cause.pairs.iter().copied());
         let links = chain.links();
         let (shown, rest) = links.split_at(links.len().min(MAX_LINKS));

@@ -1,8 +1,115 @@
+//! The incident report: one page that needs nothing but a browser.
+//!
+//! Everything but the flame graph is plain markup, readable without scripts.
+
+mod causes;
+mod context;
+mod filters;
+mod graph;
+mod opens;
+mod over_time;
+#[cfg(test)]
+mod tests;
+mod tree;
+
 use std::io::{self, Write};
 
-use super::View;
-use crate::capture::Capture;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use minijinja::{Environment, UndefinedBehavior};
+use quick_xml::escape::escape;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
-pub fn write(_: &Capture, _: &View, _: &mut dyn Write) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+use super::verdict::Verdict;
+use super::{Sides, View, notes};
+use crate::analysis::diagnosis::Diagnoses;
+use crate::analysis::timeline;
+use crate::capture::Capture;
+use filters::Filters;
+use graph::Graph;
+
+const MARKUP: &str = include_str!("page/report.html");
+const STYLE: &str = concat!(
+    include_str!("page/base.css"),
+    include_str!("page/charts.css"),
+    include_str!("page/graph.css"),
+);
+const SCRIPT: &str = concat!(
+    include_str!("page/tree.js"),
+    include_str!("page/graph.js"),
+    include_str!("page/controls.js"),
+);
+
+pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    let diagnoses = Diagnoses::new(capture);
+    let verdict = Verdict::new(&diagnoses);
+    let timelines = timeline::slow_opens(capture);
+    let filters = Filters::new(capture, &verdict, opens::shown(&timelines));
+    let graph = Graph::new(&diagnoses, view, &filters);
+
+    let page = json!({
+        "policy": policy(),
+        "style": STYLE,
+        "script": SCRIPT,
+        "headline": notes::headline(capture),
+        "provenance": context::provenance(&capture.meta),
+        "next": verdict.next(),
+        "caveats": notes::caveats_in(view, capture),
+        "causes": causes::rows(&diagnoses, &verdict),
+        "graph": graph.map(|graph| json!({
+            "data": embedded(&graph.data),
+            "is_pruned": graph.is_pruned,
+            "both_sides": view.sides == Sides::Both,
+            "has_wakers": view.sides != Sides::Blocked,
+            "files": filters.file_names(),
+        })),
+        "files": context::files(capture, &filters),
+        "opens": opens::waterfalls(&diagnoses, &timelines, &filters),
+        "over_time": over_time::chart(&diagnoses, &filters),
+        "latency": opens::histogram(&capture.open_latency),
+        "host": context::host(capture),
+        "mounts": context::mounts(capture),
+        "losses": Vec::from_iter(capture.losses.iter().map(notes::loss)),
+    });
+    let page = render(&page).map_err(io::Error::other)?;
+    writeln!(out, "{page}")
+}
+
+/// Every value is escaped unless the markup says `safe`.
+fn render(page: &Value) -> Result<String, minijinja::Error> {
+    let mut engine = Environment::new();
+    engine.set_trim_blocks(true);
+    engine.set_lstrip_blocks(true);
+    engine.set_undefined_behavior(UndefinedBehavior::Strict);
+    // The engine's own escaping rewrites slashes too, which would hide paths from grep.
+    engine.set_formatter(|out, _, value| {
+        let text = value.to_string();
+        if value.is_safe() {
+            Ok(out.write_str(&text)?)
+        } else {
+            Ok(out.write_str(&escape(&text))?)
+        }
+    });
+    // The name's ending tells the engine that what a macro returns is markup.
+    engine.render_named_str("report.html", MARKUP, page)
+}
+
+/// Allows our own style and script, by their hashes, and nothing else.
+fn policy() -> String {
+    let [style, script] = [STYLE, SCRIPT].map(|text| BASE64_STANDARD.encode(Sha256::digest(text)));
+    format!(
+        "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; \
+         base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+}
+
+/// JSON that cannot end its `<script>` element. In JSON, a `<` can only be inside a string.
+fn embedded(data: &Value) -> String {
+    data.to_string().replace('<', "\\u003c")
+}
+
+/// A length in a chart, which scales with the page.
+fn extent(part: u64, whole: u64) -> String {
+    let share = part as f64 / whole.max(1) as f64;
+    format!("{:.2}%", 100.0 * share.min(1.0))
 }

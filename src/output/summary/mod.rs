@@ -1,6 +1,6 @@
 //! The summary for a terminal or a ticket.
 
-mod opens;
+pub mod opens;
 
 use std::io::{self, Write};
 

@@ -31,7 +31,7 @@ fn title(capture: &Capture, timeline: &Timeline) -> String {
     format!("{time:>7}  {path}  {}", facts.join(", "))
 }
 
-fn rpc_facts(rpc: &Rpc) -> Vec<String> {
+pub fn rpc_facts(rpc: &Rpc) -> Vec<String> {
     let times = RpcTimes::of(rpc);
     let mut facts = Vec::from_iter(words::rpc_times(times));
     if let Some(queue) = rpc

@@ -1,0 +1,80 @@
+//! Where the stall happened: files, host and mounts.
+
+use serde_json::{Value, json};
+
+use super::extent;
+use super::filters::{Filters, MAX_FILES};
+use crate::analysis::breakdown::{self, sleeps, sum};
+use crate::capture::{Capture, Meta};
+use crate::output::names::plain;
+use crate::output::notes;
+use crate::output::units::{duration, utc};
+
+const MAX_MOUNTS: usize = 50;
+
+/// Imported stacks say nothing of where or when they were taken.
+fn was_traced(meta: &Meta) -> bool {
+    meta.window_ns > 0
+}
+
+pub fn provenance(meta: &Meta) -> Option<String> {
+    was_traced(meta).then(|| notes::provenance(meta))
+}
+
+pub fn files(capture: &Capture, filters: &Filters) -> Value {
+    let files = breakdown::by_file(capture);
+    let blocked_ns = sum(sleeps(capture)).blocked_ns;
+    let rows = files.iter().take(MAX_FILES).map(|(path, _, totals)| {
+        json!({
+            "path": plain(path),
+            "filter": filters.file(Some(path)),
+            "time": duration(totals.blocked_ns),
+            "width": extent(totals.blocked_ns, blocked_ns),
+            "waits": totals.waits,
+            "longest": duration(totals.longest_ns),
+        })
+    });
+    json!({"rows": Vec::from_iter(rows), "more": files.len().saturating_sub(MAX_FILES)})
+}
+
+/// Labels and values, for what is known.
+pub fn host(capture: &Capture) -> Vec<(&'static str, String)> {
+    let meta = &capture.meta;
+    if !was_traced(meta) {
+        return Vec::new();
+    }
+    let runqueue_ns = sum(capture.pairs_in_scope()).runqueue_ns;
+    let kernel = format!("{} {}", meta.kernel, meta.machine);
+    let mut facts = vec![
+        ("Name", plain(&meta.host).into()),
+        ("Kernel", plain(kernel.trim()).into()),
+        ("Start", utc(meta.start_unix_ns, "%F %T UTC")),
+        ("Window", duration(meta.window_ns)),
+        ("Tasks", plain(&meta.selection).into()),
+        ("Scope", format!("waits {}", notes::scope(&meta.scope))),
+        ("Waiting for a CPU", duration(runqueue_ns)),
+        ("offwake-nfs", plain(&meta.tool_version).into()),
+    ];
+    facts.retain(|(_, value)| !value.is_empty());
+    facts
+}
+
+/// The mounts that were waited on come first.
+pub fn mounts(capture: &Capture) -> Value {
+    let busy = breakdown::by_mount(capture);
+    let busy = &busy[..busy.len().min(MAX_MOUNTS)];
+    let idle = (capture.mounts.iter()).filter(|&mount| busy.iter().all(|row| row.0 != mount));
+    let busy = busy.iter().map(|(mount, sum)| (*mount, sum.blocked_ns));
+    let mounts = busy.chain(idle.map(|mount| (mount, 0))).take(MAX_MOUNTS);
+    let rows = mounts.map(|(mount, blocked_ns)| {
+        json!({
+            "path": plain(&mount.path),
+            "source": plain(&format!("{}:{}", mount.server, mount.export)),
+            "version": mount.version.as_deref().map(plain),
+            "options": Vec::from_iter(mount.options.split_inclusive(',').map(plain)),
+            "time": (blocked_ns > 0).then(|| duration(blocked_ns)),
+        })
+    });
+    let more = capture.mounts.len().saturating_sub(MAX_MOUNTS);
+    json!({"rows": Vec::from_iter(rows), "more": more})
+}

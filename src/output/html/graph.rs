@@ -1,0 +1,129 @@
+//! The flame graph's data: the folded stacks, each tagged with its cause and file.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::filters::Filters;
+use super::tree::{Stack, Tree};
+use crate::analysis::breakdown::is_sleep;
+use crate::analysis::diagnosis::Diagnoses;
+use crate::analysis::filter::path_of;
+use crate::capture::{Capture, PairId, Role, WakerKind};
+use crate::output::{View, folded};
+
+/// Keeps the page near a megabyte, and quick to open.
+const MAX_FRAMES: usize = 30_000;
+/// No name holds a control character.
+const WAKER_TAG: &str = "\t";
+
+/// Waits that every filter keeps or drops together. The numbers are those of `Filters`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+struct Group {
+    cause: Option<usize>,
+    file: Option<usize>,
+}
+
+pub struct Graph {
+    /// What `page/tree.js` reads.
+    pub data: Value,
+    pub is_pruned: bool,
+}
+
+impl Graph {
+    /// `None` if there is nothing to draw.
+    pub fn new(diagnoses: &Diagnoses, view: &View, filters: &Filters) -> Option<Self> {
+        let groups = groups(diagnoses, filters);
+        let stacks = fold(diagnoses.capture, view, groups.values());
+        if stacks.is_empty() {
+            return None;
+        }
+        let tree = Tree::new(stacks, MAX_FRAMES);
+
+        let mut names = Vec::new();
+        let mut numbers = BTreeMap::new();
+        let frames = tree.frames.iter().map(|frame| {
+            let number = numbers.entry(&frame.name).or_insert_with(|| {
+                names.push(name_and_kind(&frame.name));
+                names.len() - 1
+            });
+            (frame.parent, *number)
+        });
+        let frames = Vec::from_iter(frames);
+        let times = (tree.own_us.iter()).map(|(&(frame, group), &us)| (frame, group, us));
+        let data = json!({
+            "names": names,
+            "frames": frames,
+            "groups": Vec::from_iter(groups.keys()),
+            "times": Vec::from_iter(times),
+        });
+        Some(Self {
+            data,
+            is_pruned: tree.is_pruned,
+        })
+    }
+}
+
+fn groups(diagnoses: &Diagnoses, filters: &Filters) -> BTreeMap<Group, Vec<PairId>> {
+    let capture = diagnoses.capture;
+    let mut groups = BTreeMap::<Group, Vec<PairId>>::new();
+    let pairs = capture.pairs.iter().enumerate();
+    for (id, pair) in pairs.filter(|(_, pair)| pair.role == Role::InScope) {
+        let group = Group {
+            cause: filters.cause(diagnoses.of_pair(id).cause),
+            file: filters.file(path_of(capture, pair.file)),
+        };
+        // A preempted task did not sleep, so its time counts towards no cause or file.
+        let unfiltered = Group {
+            cause: None,
+            file: None,
+        };
+        let group = if is_sleep(pair) { group } else { unfiltered };
+        groups.entry(group).or_default().push(id);
+    }
+    groups
+}
+
+/// Folds each group as a capture of its own, so the page draws just what `-f` prints.
+fn fold<'a>(
+    capture: &Capture,
+    view: &View,
+    groups: impl Iterator<Item = &'a Vec<PairId>>,
+) -> Vec<Stack> {
+    let mut part = capture.clone();
+    // Only a chain leads through other pairs and single waits; the rest is faster without them.
+    if !view.chain {
+        part.waits.clear();
+        part.slices.clear();
+    }
+    let mut stacks = Vec::new();
+    for (group, pairs) in groups.enumerate() {
+        if view.chain {
+            let in_scope = (part.pairs.iter_mut()).filter(|pair| pair.role == Role::InScope);
+            in_scope.for_each(|pair| pair.role = Role::Context);
+            for &id in pairs {
+                part.pairs[id].role = Role::InScope;
+            }
+        } else {
+            part.pairs = pairs.iter().map(|&id| capture.pairs[id].clone()).collect();
+        }
+        let lines = folded::lines(&part, view, WAKER_TAG).into_iter();
+        stacks.extend(lines.map(|(us, line)| Stack::new(&line, group, us)));
+    }
+    stacks
+}
+
+/// The kind is the frame's class in `page/graph.css`.
+fn name_and_kind(frame: &str) -> (&str, &'static str) {
+    use WakerKind::{Hardirq, Preempted, Softirq, StillBlocked, Timeout};
+    let not_tasks = [Softirq, Hardirq, Timeout, Preempted].map(WakerKind::marker);
+    match frame.strip_suffix(WAKER_TAG) {
+        Some(name) if name == StillBlocked.marker() => (name, "never-woken"),
+        Some(name) if not_tasks.contains(&name) => (name, "not-a-task"),
+        Some(name) => (name, "waker"),
+        None if frame.is_empty() => ("all", "neutral"),
+        None if matches!(frame, "-" | "--") => (frame, "neutral"),
+        None => (frame, "blocked"),
+    }
+}

@@ -1,0 +1,107 @@
+//! Opens: the slowest as waterfalls, and all as a histogram.
+
+use std::cmp::Reverse;
+
+use serde_json::{Value, json};
+
+use super::extent;
+use super::filters::Filters;
+use crate::analysis::breakdown::{Waker, operation};
+use crate::analysis::diagnosis::Diagnoses;
+use crate::analysis::filter::path_of;
+use crate::analysis::timeline::{Step, Timeline};
+use crate::capture::OpenLatency;
+use crate::output::names::plain;
+use crate::output::summary::opens::rpc_facts;
+use crate::output::units::{count, duration, log2_buckets};
+use crate::output::words;
+
+const MAX_OPENS: usize = 5;
+const MAX_STEPS: usize = 12;
+
+pub fn shown<'a>(timelines: &'a [Timeline<'a>]) -> &'a [Timeline<'a>] {
+    &timelines[..timelines.len().min(MAX_OPENS)]
+}
+
+pub fn waterfalls(diagnoses: &Diagnoses, timelines: &[Timeline], filters: &Filters) -> Value {
+    let rows = shown(timelines).iter();
+    json!({
+        "rows": Vec::from_iter(rows.map(|timeline| waterfall(diagnoses, timeline, filters))),
+        "more": timelines.len().saturating_sub(MAX_OPENS),
+    })
+}
+
+fn waterfall(diagnoses: &Diagnoses, timeline: &Timeline, filters: &Filters) -> Value {
+    let (capture, open) = (diagnoses.capture, timeline.open);
+    let mut steps = Vec::from_iter(&timeline.steps);
+    steps.sort_by_key(|step| Reverse(step.blocked_ns));
+    let hidden = steps.split_off(steps.len().min(MAX_STEPS));
+    steps.sort_by_key(|step| step.offset_ns);
+    let steps = (steps.iter()).map(|shown| step(diagnoses, shown, open.duration_ns, filters));
+
+    let hidden = hidden.iter().map(|step| step.blocked_ns);
+    let short_ns = hidden.fold(timeline.unlisted_ns, u64::saturating_add);
+    let rest = [
+        (short_ns, "in shorter waits"),
+        (timeline.runqueue_ns, "on the run queue"),
+        (timeline.on_cpu_ns, "on CPU"),
+    ];
+    let rest = rest.iter().filter(|(ns, _)| *ns > 0);
+    let rest = Vec::from_iter(rest.map(|(ns, place)| format!("{} {place}", duration(*ns))));
+
+    let mut facts = vec![words::task(&capture.tasks[open.task])];
+    facts.extend(open.flags.as_deref().map(|flags| plain(flags).into()));
+    facts.push(plain(open.result.as_deref().unwrap_or("not seen to return")).into());
+    facts.push(if open.began_earlier {
+        "begun before the trace".into()
+    } else {
+        format!("begun {} into the trace", duration(open.start_at_ns))
+    });
+    let path = path_of(capture, open.file);
+    json!({
+        "time": duration(open.duration_ns),
+        "path": plain(path.unwrap_or("[no file]")),
+        "filter": filters.file(path),
+        "facts": facts.join(", "),
+        "steps": Vec::from_iter(steps),
+        "rest": rest.join(", "),
+    })
+}
+
+fn step(diagnoses: &Diagnoses, step: &Step, open_ns: u64, filters: &Filters) -> Value {
+    let (capture, wait) = (diagnoses.capture, step.wait);
+    let (pair, diagnosis) = (&capture.pairs[wait.pair], diagnoses.of_wait(wait));
+    let mut facts = vec![words::explanation(diagnosis, operation(pair))];
+    facts.extend(wait.rpc.iter().flat_map(rpc_facts));
+    if let Some(holder) = wait.wants.and_then(|lock| lock.holder) {
+        let holder = words::task(&capture.tasks[holder]);
+        facts.push(format!("first held by {holder}"));
+    }
+    facts.push(words::ending(Waker::of(capture, pair)));
+    json!({
+        "cause": diagnosis.cause.id(),
+        "colour": filters.cause(diagnosis.cause),
+        "offset": duration(step.offset_ns),
+        "time": duration(step.blocked_ns),
+        "x": extent(step.offset_ns, open_ns),
+        "width": extent(step.blocked_ns, open_ns),
+        "facts": facts.join(", "),
+    })
+}
+
+pub fn histogram(latency: &OpenLatency) -> Option<Value> {
+    let buckets = log2_buckets(&latency.log2_us);
+    let most = buckets.iter().map(|bucket| bucket.1).max()?;
+    let rows = buckets.iter().map(|(ns, opens)| {
+        json!({
+            "range": format!("{} to {}", duration(ns.start), duration(ns.end)),
+            "opens": opens,
+            "width": extent(*opens, most),
+        })
+    });
+    Some(json!({
+        "opens": count(latency.opens(), "open"),
+        "mean": duration(latency.total_ns / latency.opens().max(1)),
+        "rows": Vec::from_iter(rows),
+    }))
+}
