@@ -29,6 +29,10 @@ class Graph {
     onFrame("keydown", (frame, event) => this.press(frame, event));
     onFrame("mouseover", (frame) => (detail.textContent = this.describe(frame)));
     onFrame("focusin", (frame) => this.select(frame));
+    // The detail line floats over the graph, so it goes when the reader does.
+    for (const type of ["mouseleave", "focusout"]) {
+      element.addEventListener(type, () => (detail.textContent = ""));
+    }
   }
 
   describe(frame) {
