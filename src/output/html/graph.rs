@@ -10,7 +10,7 @@ use super::tree::{Stack, Tree};
 use crate::analysis::breakdown::is_sleep;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::path_of;
-use crate::capture::{Capture, PairId, Role, WakerKind};
+use crate::capture::{Capture, Pair, PairId, Role, WakerKind};
 use crate::output::{View, folded};
 
 /// Keeps the page near a megabyte, and quick to open.
@@ -91,25 +91,28 @@ fn fold<'a>(
     view: &View,
     groups: impl Iterator<Item = &'a Vec<PairId>>,
 ) -> Vec<Stack> {
+    // Other groups' pairs stay in place, since a pair is known by its index. Only a chain leads
+    // through them; otherwise they are blank, which spares diagnosing them for every group.
+    let set_aside = |pair: &mut Pair| {
+        if !view.chain {
+            *pair = Pair::default();
+        }
+        if pair.role == Role::InScope {
+            pair.role = Role::Context;
+        }
+    };
     let mut part = capture.clone();
-    // Only a chain leads through other pairs and single waits; the rest is faster without them.
-    if !view.chain {
-        part.waits.clear();
-        part.slices.clear();
-    }
+    part.pairs.iter_mut().for_each(set_aside);
     let mut stacks = Vec::new();
     for (group, pairs) in groups.enumerate() {
-        if view.chain {
-            let in_scope = (part.pairs.iter_mut()).filter(|pair| pair.role == Role::InScope);
-            in_scope.for_each(|pair| pair.role = Role::Context);
-            for &id in pairs {
-                part.pairs[id].role = Role::InScope;
-            }
-        } else {
-            part.pairs = pairs.iter().map(|&id| capture.pairs[id].clone()).collect();
+        for &id in pairs {
+            part.pairs[id] = capture.pairs[id].clone();
         }
         let lines = folded::lines(&part, view, WAKER_TAG).into_iter();
         stacks.extend(lines.map(|(us, line)| Stack::new(&line, group, us)));
+        for &id in pairs {
+            set_aside(&mut part.pairs[id]);
+        }
     }
     stacks
 }
