@@ -244,7 +244,9 @@ static __always_inline u64 current_stack_id(void *ctx, struct scratch *scratch, 
 	long bytes = bpf_get_stack(ctx, scratch->frames, MAX_FRAMES * 8, 0);
 	int skipped = drop_tracer_frames(SLOT_SCHED, frames_in(bytes));
 
-	id = kernel_stack_id(SLOT_SCHED, side == SIDE_WAKER ? drop_interrupted_frames(SLOT_SCHED) : 0);
+	if (side == SIDE_WAKER)
+		drop_interrupted_frames();
+	id = kernel_stack_id(SLOT_SCHED);
 	if (can_recall && skipped && id >= STACK_FIRST_HASH)
 		learn_stack(side, bottom, id);
 	return id;

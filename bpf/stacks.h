@@ -23,15 +23,39 @@ struct {
 	__type(value, struct known_stack);
 } stacks SEC(".maps");
 
-struct stack_hash {
-	u64 id;
-	u64 check;
-};
-
 static __always_inline void hash_word(struct stack_hash *hash, u64 word)
 {
 	hash->id = mix(hash->id, word);
 	hash->check = (hash->check + word) * 0x100000001b3ULL;
+}
+
+#define HASH_BLOCK_WORDS 16
+
+/*
+ * The verifier follows every turn of a loop, and that is much of the time to start. So a long
+ * loop here either works in blocks or has nothing in its body but a call.
+ */
+__noinline int hash_block(u32 slot, u64 offset, u64 count)
+{
+	struct scratch *scratch = scratch_in(slot);
+
+	if (!scratch)
+		return 0;
+	u64 *words = (void *)scratch + at_most(offset, sizeof(*scratch) - HASH_BLOCK_WORDS * 8);
+	struct stack_hash hash = scratch->hash;
+
+	for (u64 i = 0; i < HASH_BLOCK_WORDS && i < count; i++)
+		hash_word(&hash, words[i]);
+	scratch->hash = hash;
+	return 0;
+}
+
+/* Adds `count` words from this offset in the scratch to its hash. */
+__noinline int hash_words(u32 slot, u64 offset, u64 count)
+{
+	for (u64 done = 0; done < 2 * MAX_FRAMES && done < count; done += HASH_BLOCK_WORDS)
+		hash_block(slot, offset + done * 8, count - done);
+	return 0;
 }
 
 /* Files a stack that is not yet known, and returns the id to use for it. */
@@ -53,7 +77,7 @@ static __always_inline bool contains(const volatile struct range *range, u64 add
 	return address - range->start < range->size;
 }
 
-__noinline int class_of(u64 address)
+static __always_inline int class_of(u64 address)
 {
 	u64 class = 0;
 
@@ -68,7 +92,7 @@ __noinline int class_of(u64 address)
 	return class;
 }
 
-__noinline int interrupt_class_of(u64 address)
+static __always_inline int interrupt_class_of(u64 address)
 {
 	for (int i = 0; i < MAX_INTERRUPT_RANGES && config.interrupt_ranges[i].size; i++)
 		if (contains(&config.interrupt_ranges[i], address))
@@ -89,6 +113,7 @@ __noinline int drop_tracer_frames(u32 slot, u32 count)
 		if (contains(&config.tracer_frames[0], scratch->frames[i]) ||
 		    contains(&config.tracer_frames[1], scratch->frames[i]))
 			skip = i + 1;
+	scratch->class = 0;
 	scratch->kernel_stack.truncated = count >= MAX_FRAMES;
 	scratch->kernel_stack.count = count - skip;
 	bpf_probe_read_kernel(scratch->kernel_stack.frames, at_most(count - skip, MAX_FRAMES) * 8,
@@ -96,64 +121,69 @@ __noinline int drop_tracer_frames(u32 slot, u32 count)
 	return skip;
 }
 
-/* Beyond an interrupt's entry lie the frames of a bystander. Returns the interrupt's class. */
-__noinline int drop_interrupted_frames(u32 slot)
+/* Returns whether to go on. The class of an interrupt that enters here is left in the scratch. */
+__noinline int seek_interrupt_entry(u32 index)
+{
+	struct scratch *scratch = scratch_in(SLOT_SCHED);
+
+	if (!scratch || index >= scratch->kernel_stack.count)
+		return false;
+	struct kernel_stack_event *stack = &scratch->kernel_stack;
+	int class = interrupt_class_of(stack->frames[at_most(index, MAX_FRAMES)]);
+
+	if (class && class != CLASS_IRQ_RETURN) {
+		scratch->class = class;
+		stack->count = index + 1;
+		stack->truncated = false;
+	}
+	return !class;
+}
+
+/* Beyond an interrupt's entry lie the frames of a bystander. */
+__noinline int drop_interrupted_frames(void)
+{
+	for (u32 i = 0; i < MAX_FRAMES && seek_interrupt_entry(i); i++)
+		;
+	return 0;
+}
+
+__noinline int classify_frame(u32 slot, u32 index)
 {
 	struct scratch *scratch = scratch_in(slot);
 
-	if (!scratch)
-		return 0;
-	struct kernel_stack_event *stack = &scratch->kernel_stack;
-
-	for (u32 i = 0; i < MAX_FRAMES && i < stack->count; i++) {
-		int class = interrupt_class_of(stack->frames[i]);
-
-		if (class == CLASS_IRQ_RETURN)
-			break;
-		if (class) {
-			stack->count = i + 1;
-			stack->truncated = false;
-			return class;
-		}
-	}
-	return 0;
+	if (!scratch || index >= scratch->kernel_stack.count)
+		return false;
+	/* A return address may lie just past a function whose last act is a call. */
+	scratch->class |= class_of(scratch->kernel_stack.frames[at_most(index, MAX_FRAMES)] - 1);
+	return true;
 }
 
 __noinline int classify_kernel_stack(u32 slot)
 {
-	struct scratch *scratch = scratch_in(slot);
-	u32 class = 0;
-
-	/* A return address may lie just past a function whose last act is a call. */
-	for (u32 i = 0; scratch && i < MAX_FRAMES && i < scratch->kernel_stack.count; i++)
-		class |= class_of(scratch->kernel_stack.frames[i] - 1);
-	return class;
+	for (u32 i = 0; i < MAX_FRAMES && classify_frame(slot, i); i++)
+		;
+	return 0;
 }
 
-/* The id of the stack in the event. Its class is left in the scratch even if it is lost. */
-__noinline long kernel_stack_id(u32 slot, u32 interrupt_class)
+/* The id of the stack in the event. Its class is added to the scratch's, even if it is lost. */
+__noinline long kernel_stack_id(u32 slot)
 {
 	struct scratch *scratch = scratch_in(slot);
-	struct stack_hash hash = { .id = ranges_generation * 1024 + interrupt_class };
 
-	if (!scratch)
+	if (!scratch || !scratch->kernel_stack.count)
 		return STACK_MISSED;
 	struct kernel_stack_event *stack = &scratch->kernel_stack;
 
-	scratch->class = 0;
-	if (!stack->count)
-		return STACK_MISSED;
-	for (u32 i = 0; i < MAX_FRAMES && i < stack->count; i++)
-		hash_word(&hash, stack->frames[i]);
-	hash.id |= STACK_FIRST_HASH;
-
+	scratch->hash = (struct stack_hash){ .id = ranges_generation * 1024 + scratch->class };
+	hash_words(slot, offsetof(struct scratch, kernel_stack.frames), stack->count);
+	struct stack_hash hash = { scratch->hash.id | STACK_FIRST_HASH, scratch->hash.check };
 	struct known_stack *known = bpf_map_lookup_elem(&stacks, &hash.id);
 
 	if (known && known->check == hash.check) {
 		scratch->class = known->class;
 		return hash.id;
 	}
-	scratch->class = classify_kernel_stack(slot) | interrupt_class;
+	classify_kernel_stack(slot);
 	if (known)
 		return STACK_MISSED;
 	stack->kind = EVENT_KERNEL_STACK;
@@ -174,5 +204,5 @@ static __always_inline u64 sleeper_stack_id(struct scratch *scratch, struct task
 	long bytes = bpf_get_task_stack(task, scratch->frames, MAX_FRAMES * 8, 0);
 
 	drop_tracer_frames(SLOT_CENSUS, frames_in(bytes));
-	return kernel_stack_id(SLOT_CENSUS, 0);
+	return kernel_stack_id(SLOT_CENSUS);
 }

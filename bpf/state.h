@@ -35,12 +35,19 @@ struct subject {
 	u32 flags;
 };
 
+struct stack_hash {
+	u64 id;
+	u64 check;
+};
+
 struct scratch {
+	struct stack_hash hash;
 	struct subject subject;
 	u64 number;
 	u64 user_frame[2]; /* the next frame pointer, and the return address */
 	u64 frames[MAX_FRAMES + 1];
 	u32 class; /* of the latest kernel stack */
+	u32 frame_count;
 	u32 path_length;
 	u64 mount; /* where a path, or the walk along one, has got to */
 	u64 dentry;

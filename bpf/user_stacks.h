@@ -90,7 +90,7 @@ static __always_inline const struct path *user_path_of(struct file *file)
 	return path_of((u64)file);
 }
 
-__noinline long binary_id(u32 slot, u64 task_address, u64 area_address)
+static __always_inline u64 binary_id(u32 slot, u64 task_address, u64 area_address)
 {
 	struct task_struct *task = (void *)task_address;
 	struct vm_area_struct *area = (void *)area_address;
@@ -117,17 +117,16 @@ __noinline long binary_id(u32 slot, u64 task_address, u64 area_address)
 	return announce_path(slot, task_address);
 }
 
-/* Returns false for an address that is not code: the frame pointers have led astray. */
-__noinline int resolve_user_frame(u32 slot, u64 task_address, u32 index)
+/* Returns whether to go on: at an address that is not code, the frame pointers have led astray. */
+__noinline int resolve_user_frame(u32 slot, u32 index)
 {
-	struct task_struct *task = (void *)task_address;
 	struct scratch *scratch = scratch_in(slot);
 
-	if (!scratch)
+	if (!scratch || index >= scratch->frame_count)
 		return false;
 	u64 at = at_most(index, MAX_FRAMES - 1);
 	struct user_frame *frame = &scratch->user_stack.frames[at];
-	struct mm_struct *mm = BPF_CORE_READ(task, mm);
+	struct mm_struct *mm = (void *)scratch->subject.mm;
 	u64 address = scratch->frames[at];
 	struct vm_area_struct *area = (void *)search_mappings((u64)mm, address);
 	u64 start = BPF_CORE_READ(area, vm_start);
@@ -137,30 +136,27 @@ __noinline int resolve_user_frame(u32 slot, u64 task_address, u32 index)
 	if (BPF_CORE_READ(area, vm_mm) != mm || address < start ||
 	    address >= BPF_CORE_READ(area, vm_end) || !(read_word((u64)area + bpf_core_field_offset(area->vm_flags)) & VM_EXEC))
 		return false;
-	frame->binary = binary_id(slot, task_address, (u64)area);
+	frame->binary = binary_id(slot, scratch->subject.task, (u64)area);
 	if (frame->binary)
 		frame->offset = address - start + BPF_CORE_READ(area, vm_pgoff) * config.page_size;
 	return true;
 }
 
-static __always_inline u64 resolve_user_stack(u32 slot, u64 task, u32 count)
+__noinline int resolve_user_frames(u32 slot)
 {
-	struct scratch *scratch = scratch_in(slot);
-	struct stack_hash hash = { .id = -1ULL };
+	for (u32 i = 0; i < MAX_FRAMES && resolve_user_frame(slot, i); i++)
+		;
+	return 0;
+}
 
-	if (!scratch)
-		return STACK_MISSED;
+static __always_inline u64 resolve_user_stack(u32 slot, struct scratch *scratch)
+{
 	struct user_stack_event *stack = &scratch->user_stack;
 
-	for (u32 i = 0; i < MAX_FRAMES && i < count; i++) {
-		bool is_code = resolve_user_frame(slot, task, i);
-
-		hash_word(&hash, stack->frames[i].binary + stack->frames[i].offset);
-		if (!is_code)
-			break;
-	}
-	hash.id |= STACK_FIRST_HASH;
-
+	resolve_user_frames(slot);
+	scratch->hash = (struct stack_hash){ .id = -1ULL };
+	hash_words(slot, offsetof(struct scratch, user_stack.frames), 2 * stack->count);
+	struct stack_hash hash = { scratch->hash.id | STACK_FIRST_HASH, scratch->hash.check };
 	struct known_stack *known = bpf_map_lookup_elem(&stacks, &hash.id);
 
 	if (known)
@@ -180,17 +176,16 @@ __noinline long user_stack_id(u32 slot, u32 count)
 
 	if (!scratch || !count)
 		return STACK_MISSED;
-	struct stack_hash addresses = { .id = scratch->subject.mm };
-
-	hash_word(&addresses, scratch->subject.exec_id << 32 | scratch->subject.pid);
-	for (u32 i = 0; i < MAX_FRAMES && i < count; i++)
-		hash_word(&addresses, scratch->frames[i]);
-
+	scratch->frame_count = count;
+	scratch->hash = (struct stack_hash){ .id = scratch->subject.mm };
+	hash_word(&scratch->hash, scratch->subject.exec_id << 32 | scratch->subject.pid);
+	hash_words(slot, offsetof(struct scratch, frames), count);
+	struct stack_hash addresses = scratch->hash;
 	u64 *resolved = bpf_map_lookup_elem(&resolved_user_stacks, &addresses);
 
 	if (resolved)
 		return *resolved;
-	u64 id = resolve_user_stack(slot, scratch->subject.task, count);
+	u64 id = resolve_user_stack(slot, scratch);
 
 	if (id != STACK_MISSED)
 		bpf_map_update_elem(&resolved_user_stacks, &addresses, &id, BPF_ANY);
@@ -201,26 +196,25 @@ __noinline long user_stack_id(u32 slot, u32 count)
  * As the kernel's own walk, for a third of the cost: that ends by faulting on a register that is
  * no frame pointer. Such a stack ends here in a 0, to show that its outer frames are unknown.
  */
-__noinline int follow_frame_pointers(u64 address, u64 frame_pointer)
+__noinline int follow_frame_pointer(void)
 {
 	struct scratch *scratch = scratch_in(SLOT_SCHED);
 
-	if (!scratch)
-		return 0;
-	scratch->frames[0] = address;
-	scratch->user_frame[0] = frame_pointer;
-	for (u32 count = 1; count < MAX_FRAMES; count++) {
-		u64 next = *(volatile u64 *)&scratch->user_frame[0];
+	if (!scratch || !scratch->user_frame[0])
+		return false;
+	u64 next = scratch->user_frame[0];
+	bool is_frame = next >= LOWEST_STACK && next % 8 == 0 &&
+			!bpf_probe_read_user(scratch->user_frame, sizeof(scratch->user_frame), (void *)next);
 
-		if (!next)
-			return count;
-		scratch->frames[count] = 0;
-		if (next < LOWEST_STACK || next % 8 ||
-		    bpf_probe_read_user(scratch->user_frame, sizeof(scratch->user_frame), (void *)next))
-			return count + 1;
-		scratch->frames[count] = scratch->user_frame[1];
-	}
-	return MAX_FRAMES;
+	scratch->frames[at_most(scratch->frame_count++, MAX_FRAMES)] = is_frame ? scratch->user_frame[1] : 0;
+	return is_frame;
+}
+
+__noinline int follow_frame_pointers(void)
+{
+	for (u32 i = 1; i < MAX_FRAMES && follow_frame_pointer(); i++)
+		;
+	return 0;
 }
 
 static __always_inline bool has_user_stack(struct scratch *scratch)
@@ -237,8 +231,13 @@ static __always_inline u64 current_user_stack_id(void *ctx, struct scratch *scra
 	if (has_task_registers()) {
 		struct pt_regs *registers = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
 
-		if (is_64_bit(registers))
-			return user_stack_id(SLOT_SCHED, follow_frame_pointers(registers->ip, registers->bp));
+		if (is_64_bit(registers)) {
+			scratch->frames[0] = registers->ip;
+			scratch->user_frame[0] = registers->bp;
+			scratch->frame_count = 1;
+			follow_frame_pointers();
+			return user_stack_id(SLOT_SCHED, scratch->frame_count);
+		}
 	}
 #endif
 	long bytes = bpf_get_stack(ctx, scratch->frames, MAX_FRAMES * 8, BPF_F_USER_STACK);

@@ -1,15 +1,16 @@
 //! Attaches the programs. Nothing is pinned, so all of it goes with the process.
 
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, IntoRawFd};
 
 use ahash::AHashSet;
 use anyhow::{Context, Result};
 use libbpf_rs::{Link, ProgramMut};
 
+use super::host::KPROBE_EVENT_TYPE;
 use super::plan::Plan;
-use super::sys::OffwakeSkel;
+use super::sys::{OffwakeSkel, open_kprobe};
 use crate::capture::Scope;
-use crate::recording::{KernelSymbols, OPEN_FUNCTION};
+use crate::recording::{KernelSymbols, OPEN_FUNCTION, Symbol};
 
 /// NFS functions that may sleep interruptibly: in a back-off, or for a file lock.
 const MARKED_FUNCTIONS: [&str; 4] = [
@@ -94,17 +95,30 @@ impl Attachments {
         self.links.extend(links.into_iter().flatten());
     }
 
-    fn once(&mut self, place: &str, attach: impl FnOnce() -> libbpf_rs::Result<Link>) -> bool {
-        if !self.places.contains(place) {
-            let Ok(link) = attach() else { return false };
+    /// Returns whether the probe is in place.
+    fn once(&mut self, place: String, attach: impl FnOnce() -> Option<Link>) -> bool {
+        if !self.places.contains(&place) {
+            let Some(link) = attach() else { return false };
             self.links.push(link);
-            self.places.insert(place.into());
+            self.places.insert(place);
         }
         true
     }
 
-    fn kprobe(&mut self, program: &ProgramMut, function: &str) -> bool {
-        program.autoload() && self.once(function, || program.attach_kprobe(false, function))
+    fn kprobe(&mut self, program: &ProgramMut, symbol: &Symbol) -> bool {
+        let address = symbol.range.start;
+        let attach = || {
+            let event_type = std::fs::read_to_string(KPROBE_EVENT_TYPE)
+                .ok()?
+                .trim()
+                .parse()
+                .ok()?;
+            let event = open_kprobe(event_type, address).ok()?;
+            let link = program.attach_perf_event(event.as_raw_fd()).ok()?;
+            let _owned_by_link = event.into_raw_fd();
+            Some(link)
+        };
+        program.autoload() && self.once(format!("{} {address}", symbol.name), attach)
     }
 
     /// Attaches to what is loaded of the NFS client, or to the function of `--inside`.
@@ -117,7 +131,7 @@ impl Attachments {
         };
         let parts = marked.iter().flat_map(|function| symbols.named(function));
         for symbol in parts.filter(|symbol| !symbol.name.contains(".cold")) {
-            self.lacks_marks |= !self.kprobe(&programs.on_mark, symbol.name);
+            self.lacks_marks |= !self.kprobe(&programs.on_mark, &symbol);
         }
         if !symbols.has_nfs_client() {
             return;
@@ -129,7 +143,12 @@ impl Attachments {
             &programs.on_getattr,
         ];
         for (program, function) in hints.into_iter().zip(HINTED_FUNCTIONS) {
-            self.kprobe(program, function);
+            if let Some(symbol) = symbols
+                .named(function)
+                .find(|symbol| symbol.name == function)
+            {
+                self.kprobe(program, &symbol);
+            }
         }
         for (program, tracepoint) in [
             (&programs.on_rpc_end, "rpc_task_end"),
@@ -138,7 +157,9 @@ impl Attachments {
             (&programs.on_state_manager, "nfs4_state_mgr"),
         ] {
             if program.autoload() {
-                self.once(tracepoint, || program.attach_raw_tracepoint(tracepoint));
+                self.once(tracepoint.into(), || {
+                    program.attach_raw_tracepoint(tracepoint).ok()
+                });
             }
         }
     }

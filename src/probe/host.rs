@@ -9,6 +9,8 @@ use rustix::thread::CapabilitySet;
 
 use crate::recording::KernelSymbols;
 
+pub const KPROBE_EVENT_TYPE: &str = "/sys/bus/event_source/devices/kprobe/type";
+
 /// What stops all tracing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Lack {
@@ -92,7 +94,7 @@ impl HostFacts {
                 .map(|lack| lack.0)
                 .collect(),
             // The older way to make a kprobe, through tracefs, would outlive a SIGKILL.
-            kprobes: exists("/sys/bus/event_source/devices/kprobe/type") && !is_ftrace_off(),
+            kprobes: exists(KPROBE_EVENT_TYPE) && !is_ftrace_off(),
             rpc_btf: rpc_is_built_in || exists("/sys/kernel/btf/sunrpc"),
             threads: thread_count().unwrap_or(0),
             symbols: Arc::new(symbols),

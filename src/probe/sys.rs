@@ -1,8 +1,12 @@
-//! The only unsafe code: the skeleton, casts of its types and access to its shared memory.
+//! The only unsafe code: the skeleton, casts of its types, its shared memory, one system call.
 
 #![allow(unsafe_code)]
 
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
+
 use bytemuck::{Pod, Zeroable};
+use libbpf_rs::libbpf_sys::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
 
 #[allow(clippy::all)]
 mod skeleton {
@@ -52,4 +56,33 @@ pub fn store<T: Copy>(global: &mut T, value: T) {
     std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
     // SAFETY: a mutable reference is valid and aligned.
     unsafe { std::ptr::write_volatile(global, value) }
+}
+
+/// A kprobe's perf event. libbpf would go by name, which is slow and may be ambiguous.
+pub fn open_kprobe(event_type: u32, address: u64) -> io::Result<OwnedFd> {
+    let size = size_of::<perf_event_attr>() as u32;
+    let mut attributes = perf_event_attr {
+        type_: event_type,
+        size,
+        ..Default::default()
+    };
+    attributes.__bindgen_anon_4.kprobe_addr = address;
+    let (any_task, first_cpu, no_group) = (-1, 0, -1);
+    let flags = libc::c_ulong::from(PERF_FLAG_FD_CLOEXEC);
+    // SAFETY: the attributes outlive the call, and hold no pointer.
+    let fd = unsafe {
+        libc::syscall(
+            libc::SYS_perf_event_open,
+            &raw const attributes,
+            any_task,
+            first_cpu,
+            no_group,
+            flags,
+        )
+    };
+    if fd < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
 }

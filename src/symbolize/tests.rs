@@ -5,11 +5,23 @@ use crate::capture::{LossKind, Role, RpcStage, Totals, WakerKind};
 use crate::recording::{File, Pair, Side, StackRef, Task};
 
 fn sum(waker_kind: WakerKind, file: Id) -> (Pair, Totals) {
-    let nobody = Side { task: None, kernel: StackRef::None, user: StackRef::None };
-    let task = Task { pid: 7, tid: 7, full_name: 0, comm: [b'a'; 16] };
+    let nobody = Side {
+        task: None,
+        kernel: StackRef::None,
+        user: StackRef::None,
+    };
+    let task = Task {
+        pid: 7,
+        tid: 7,
+        full_name: 0,
+        comm: [b'a'; 16],
+    };
     let pair = Pair {
         role: Some(Role::InScope),
-        blocked: Side { task: Some(task), ..nobody },
+        blocked: Side {
+            task: Some(task),
+            ..nobody
+        },
         waker_kind,
         waker: nobody,
         file,
@@ -18,15 +30,43 @@ fn sum(waker_kind: WakerKind, file: Id) -> (Pair, Totals) {
         rpc_stage: RpcStage::Client,
         backoff: None,
     };
-    (pair, Totals { blocked_ns: 30, waits: 2, longest_ns: 20, ..Totals::default() })
+    (
+        pair,
+        Totals {
+            blocked_ns: 30,
+            waits: 2,
+            longest_ns: 20,
+            ..Totals::default()
+        },
+    )
 }
 
 fn losses_and_total(records: impl IntoIterator<Item = Record>) -> (Vec<(LossKind, u64, u64)>, u64) {
     let (sender, receiver) = crossbeam_channel::unbounded();
-    records.into_iter().for_each(move |record| sender.send(record).unwrap());
-    let capture = collect(&receiver, Meta { slow_ns: 1000, ..Meta::default() }, &[], None);
-    let losses = capture.losses.iter().map(|loss| (loss.kind, loss.count, loss.blocked_ns));
-    (losses.collect(), capture.pairs.iter().map(|pair| pair.totals.blocked_ns).sum())
+    records
+        .into_iter()
+        .for_each(move |record| sender.send(record).unwrap());
+    let capture = collect(
+        &receiver,
+        Meta {
+            slow_ns: 1000,
+            ..Meta::default()
+        },
+        &[],
+        None,
+    );
+    let losses = capture
+        .losses
+        .iter()
+        .map(|loss| (loss.kind, loss.count, loss.blocked_ns));
+    (
+        losses.collect(),
+        capture
+            .pairs
+            .iter()
+            .map(|pair| pair.totals.blocked_ns)
+            .sum(),
+    )
 }
 
 #[test]
@@ -40,9 +80,21 @@ fn a_wait_without_a_waker_is_kept_and_counted() {
 fn past_the_limit_on_files_waits_lose_their_file_but_not_their_time() {
     let files = (1..=6000).map(|id| {
         let (path, mount_point, source) = (format!("/m/{id}"), "/m".into(), "s:/".into());
-        Record::File(id, File { path, mount_point, source, device: 0, pid: 0 })
+        Record::File(
+            id,
+            File {
+                path,
+                mount_point,
+                source,
+                device: 0,
+                pid: 0,
+            },
+        )
     });
     let sums = (1..=6000).map(|id| sum(WakerKind::Softirq, id)).collect();
     let outcome = losses_and_total(files.chain([Record::Sums { end_ns: 1, sums }]));
-    assert_eq!(outcome, (vec![(LossKind::DetailTrimmed, 2000, 30_000)], 180_000));
+    assert_eq!(
+        outcome,
+        (vec![(LossKind::DetailTrimmed, 2000, 30_000)], 180_000)
+    );
 }

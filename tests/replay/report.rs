@@ -5,16 +5,24 @@ use std::io::{Read, Write};
 use super::{failure, stdout};
 
 fn saved(name: &str) -> Vec<u8> {
-    std::fs::read(format!("{}/tests/captures/{name}.offwake", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read(format!(
+        "{}/tests/captures/{name}.offwake",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap()
 }
 
 /// The capture with one piece of its text replaced.
 fn edited(name: &str, from: &str, to: &str) -> Vec<u8> {
     let mut text = String::new();
-    flate2::read::GzDecoder::new(&saved(name)[..]).read_to_string(&mut text).unwrap();
+    flate2::read::GzDecoder::new(&saved(name)[..])
+        .read_to_string(&mut text)
+        .unwrap();
     assert!(text.contains(from));
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    packed.write_all(text.replacen(from, to, 1).as_bytes()).unwrap();
+    packed
+        .write_all(text.replacen(from, to, 1).as_bytes())
+        .unwrap();
     packed.finish().unwrap()
 }
 
@@ -54,7 +62,10 @@ fn each_scenario_keeps_its_verdict_and_its_time() {
             let values = folded.lines().map(|line| line.rsplit(' ').next().unwrap());
             let total_us: u64 = values.map(|us| us.parse::<u64>().unwrap()).sum();
             let blocked_us = summary["blocked_ns"].as_u64().unwrap() / 1000;
-            assert!(total_us.abs_diff(blocked_us) <= folded.lines().count() as u64, "{scenario}");
+            assert!(
+                total_us.abs_diff(blocked_us) <= folded.lines().count() as u64,
+                "{scenario}"
+            );
         }
     }
 }
@@ -62,7 +73,14 @@ fn each_scenario_keeps_its_verdict_and_its_time() {
 #[test]
 fn a_truncated_capture_is_refused_wherever_it_is_cut() {
     let capture = saved("versions/1");
-    for length in [2, 5, 40, capture.len() / 2, capture.len() - 8, capture.len() - 1] {
+    for length in [
+        2,
+        5,
+        40,
+        capture.len() / 2,
+        capture.len() - 8,
+        capture.len() - 1,
+    ] {
         let message = failure(&["report", "-"], &capture[..length]);
         assert!(message.contains("truncated"), "{length}: {message}");
     }
@@ -72,7 +90,10 @@ fn a_truncated_capture_is_refused_wherever_it_is_cut() {
 fn foreign_newer_and_damaged_files_are_refused_by_name() {
     let program = env!("CARGO_BIN_EXE_offwake-nfs");
     let message = failure(&["report", program], b"");
-    assert!(message.contains(program) && message.contains("capture"), "{message}");
+    assert!(
+        message.contains(program) && message.contains("capture"),
+        "{message}"
+    );
     let newer = edited("versions/1", r#""version":1"#, r#""version":2"#);
     assert!(failure(&["report", "-"], &newer).contains("newer"));
     let dangling = edited("versions/1", r#""stacks":[["#, r#""stacks":[[99999,"#);

@@ -37,6 +37,12 @@ static inline long long runqueue_ns(int schedstat)
 	return waited_ns;
 }
 
+/* Advances only while the thread is not on a CPU. */
+static inline long long off_cpu_ns(void)
+{
+	return clock_ns(CLOCK_MONOTONIC) - clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
 /* Advances only while the thread is neither on a CPU nor waiting for one. */
 static inline long long asleep_ns(int schedstat)
 {
@@ -44,7 +50,7 @@ static inline long long asleep_ns(int schedstat)
 
 	do {
 		before = runqueue_ns(schedstat);
-		idle_ns = clock_ns(CLOCK_MONOTONIC) - clock_ns(CLOCK_THREAD_CPUTIME_ID);
+		idle_ns = off_cpu_ns();
 	} while (runqueue_ns(schedstat) != before);
 	return idle_ns - before;
 }

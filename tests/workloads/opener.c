@@ -1,6 +1,7 @@
 /*
  * opener ROUNDS PATH...: a thread for each path opens it ROUNDS times. The first is the main thread.
- * Prints the nanoseconds that all took, and how long the threads slept in their opens.
+ * Prints the nanoseconds that all took, how long the threads slept in their opens, and how long
+ * they were off the CPU in them.
  */
 #include "measure.h"
 
@@ -9,7 +10,7 @@
 
 static int rounds;
 static pthread_barrier_t all_ready, go;
-static _Atomic long long slept_ns;
+static _Atomic long long slept_ns, away_ns;
 
 __attribute__((noinline)) static int load_page(const char *path)
 {
@@ -23,13 +24,14 @@ __attribute__((noinline)) static int load_page(const char *path)
 
 __attribute__((noinline)) static void serve_requests(const char *path, int schedstat)
 {
-	long long before_ns = asleep_ns(schedstat);
+	long long before_ns = asleep_ns(schedstat), away_before_ns = off_cpu_ns();
 
 	/* The last stays open until the exit, so that one round is one open and nothing else. */
 	for (int round = 1, fd = load_page(path); round < rounds; round++) {
 		close(fd);
 		fd = load_page(path);
 	}
+	away_ns += off_cpu_ns() - away_before_ns;
 	slept_ns += asleep_ns(schedstat) - before_ns;
 }
 
@@ -67,6 +69,6 @@ int main(int argc, char **argv)
 	serve_requests(argv[2], schedstat);
 	for (int i = 3; i < argc; i++)
 		pthread_join(threads[i], NULL);
-	printf("%lld %lld\n", clock_ns(CLOCK_MONOTONIC) - start_ns, slept_ns);
+	printf("%lld %lld %lld\n", clock_ns(CLOCK_MONOTONIC) - start_ns, slept_ns, away_ns);
 	return 0;
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 from stalls.harness import Run
 from stalls.programs import TOOL, WORKLOADS, Workload, bcc_offwaketime
 
-from .measure import running, status_bytes
+from .measure import running, status_bytes, take_turns
 
 ROUND_TRIPS, OPENS, REPEATS = 10_000, 1_000, 3
 CGROUPS = Path("/sys/fs/cgroup")
@@ -26,8 +26,8 @@ class Cost:
 
 
 def round_trip() -> float:
-    runs = [Workload("pingpong", ROUND_TRIPS, 1).finish()[0] for _ in range(REPEATS)]
-    return statistics.median(runs) / ROUND_TRIPS
+    games = (Workload("pingpong", ROUND_TRIPS, 1, preexec_fn=take_turns) for _ in range(REPEATS))
+    return statistics.median(game.finish()[0] for game in games) / ROUND_TRIPS
 
 
 def ping_pong_cost(argv: list[str], untraced: float) -> Cost:

@@ -1,5 +1,6 @@
 """Measures that both benchmarks use."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,12 @@ def running(argv: list[str], rest_s: float) -> Iterator[tuple[Tracer, float]]:
         tracer.stop()
     finally:
         tracer.process.kill()
+
+
+def take_turns() -> None:
+    """On one CPU, and never preempting, a round trip is always two sleeps and two wakeups."""
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def status_bytes(pid: int, field: str) -> int:

@@ -1,6 +1,5 @@
 """Costs on this machine's own kernel. Only the benchmark's own processes are traced."""
 
-import os
 import statistics
 import time
 from contextlib import ExitStack
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from stalls.programs import TOOL, WORKLOADS, Workload
 
-from .measure import running, status_bytes
+from .measure import running, status_bytes, take_turns
 
 ROUND_TRIPS, TURNS = 100_000, 15
 TRACERS = {
@@ -20,15 +19,11 @@ TRACERS = {
 }
 
 
-def on_one_cpu() -> None:
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-
-
 def round_trip_ns(tracer: list[str]) -> float:
     with ExitStack() as stack:
         other = Workload("pingpong", 1, 1)
         stack.callback(other.kill)
-        game = Workload("pingpong", ROUND_TRIPS, 1, preexec_fn=on_one_cpu)
+        game = Workload("pingpong", ROUND_TRIPS, 1, preexec_fn=take_turns)
         stack.callback(game.kill)
         if tracer:
             argv = [word.format(pid=game.pid, other=other.pid) for word in tracer]
@@ -56,7 +51,7 @@ def memory_bytes(pid: int) -> int:
 
 
 def watch_memory() -> None:
-    game = Workload("pingpong", 2_000_000_000, 8, preexec_fn=on_one_cpu)
+    game = Workload("pingpong", 2_000_000_000, 8, preexec_fn=take_turns)
     try:
         with running([TOOL, "-f", "--scope", "all", "-p", str(game.pid)], rest_s=0) as (tracer, _):
             game.go()

@@ -34,7 +34,7 @@ class Workload:
     def finish(self) -> tuple[int, int]:
         """Returns the nanoseconds that it took, and those that its threads slept."""
         self.go()
-        elapsed_ns, slept_ns = map(int, self.process.communicate()[0].split())
+        elapsed_ns, slept_ns, *self.more_figures = map(int, self.process.communicate()[0].split())
         return elapsed_ns, slept_ns
 
     def kill(self) -> None:

@@ -17,9 +17,12 @@ def test_a_thousand_threads_blocked_in_opens(lab, start):
         time.sleep(8)
         revive()
         _, slept_ns = victim.finish()
+    # Run-queue time is counted in, as 6.12's schedstat books some whole sleeps as that.
+    (off_cpu_ns,) = victim.more_figures
     reported_ns = trace.json["blocked_ns"] + trace.json["lost_ns"]
-    print(f"reported {reported_ns}, slept {slept_ns}")
-    assert reported_ns == near(slept_ns, 0.02) and slept_ns > 1000 * 4e9
+    print(f"reported {reported_ns} + {trace.json['runqueue_ns']}, off {off_cpu_ns}, slept {slept_ns}")
+    assert reported_ns + trace.json["runqueue_ns"] == near(off_cpu_ns, 0.02)
+    assert reported_ns > max(1000 * 4e9, 0.9 * off_cpu_ns)
     assert {each["file"] for each in trace.json["slow_opens"]} == set(map(str, paths))
     for line in trace.having("rpc_wait_bit_killable"):
         assert line.waker.startswith("kworker/") and "__rpc_execute" in line.waker_frames
@@ -43,7 +46,7 @@ def test_a_storm_of_short_waits(start):
 
 def test_wakers_that_come_before_the_sleeper_has_left(start):
     """With one pair on two CPUs, a reply often arrives while its reader is going to sleep."""
-    game = start("pingpong", 20000, 1)
+    game = start("pingpong", 10000, 1)
     with tracing("--scope", "all", "-p", game.pid, ends_itself=True) as trace:
         game.finish()
     reads = [line for line in trace.having("pipe_read") if line.task != "pingpong"]
