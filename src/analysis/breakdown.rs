@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::filter::{mount_of, path_of};
 use super::frames::{nfs_entry, waiting_function};
-use crate::capture::{Capture, Mount, Pair, Role, TaskId, Totals, WakerKind};
+use crate::capture::{Capture, Mount, Pair, Role, SourceId, TaskId, Totals, WakerKind};
 
 /// The totals for each key, longest first.
 pub fn sum_by<'a, K: Ord>(
@@ -44,7 +44,7 @@ pub fn operation(pair: &Pair) -> Option<&str> {
 /// A thread, which has one `Task` for each name that it went by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Thread {
-    Tid(u32),
+    Tid(SourceId, u32),
     /// Outside the tracer's PID namespace, where all ids read 0.
     Unnumbered(TaskId),
 }
@@ -53,7 +53,7 @@ impl Thread {
     pub fn of(capture: &Capture, task: TaskId) -> Self {
         match capture.tasks[task].tid {
             0 => Self::Unnumbered(task),
-            tid => Self::Tid(tid),
+            tid => Self::Tid(capture.source_of_task(task), tid),
         }
     }
 }
@@ -101,15 +101,27 @@ pub fn by_function_and_waker(capture: &Capture) -> Vec<((&str, Waker<'_>), Total
 
 /// Blocked time for each process id, with the name of its main thread if that was seen.
 pub fn by_process(capture: &Capture) -> Vec<((u32, &str), Totals)> {
-    let blocked = |pair: &Pair| pair.blocked.task.map(|task| &capture.tasks[task]);
+    let processes = by_host_and_process(capture).into_iter();
+    (processes.map(|((_, pid, name), totals)| ((pid, name), totals))).collect()
+}
+
+/// As `by_process`, with each one's host.
+pub fn by_host_and_process(capture: &Capture) -> Vec<((&str, u32, &str), Totals)> {
+    let blocked = |pair: &Pair| {
+        let id = pair.blocked.task?;
+        Some((capture.host_of_task(id), &capture.tasks[id]))
+    };
     let mut names = BTreeMap::new();
-    for task in sleeps(capture).filter_map(blocked) {
-        if task.tid == task.pid || !names.contains_key(&task.pid) {
-            names.insert(task.pid, task.name.as_str());
+    for (host, task) in sleeps(capture).filter_map(blocked) {
+        if task.tid == task.pid || !names.contains_key(&(host, task.pid)) {
+            names.insert((host, task.pid), task.name.as_str());
         }
     }
-    sum_by(sleeps(capture), |pair| {
-        blocked(pair).map_or((0, ""), |task| (task.pid, names[&task.pid]))
+    sum_by(sleeps(capture), |pair| match blocked(pair) {
+        // Without ids, only their names tell processes apart.
+        Some((host, task)) if task.pid == 0 => (host, 0, task.name.as_str()),
+        Some((host, task)) => (host, task.pid, names[&(host, task.pid)]),
+        None => ("", 0, ""),
     })
 }
 

@@ -11,10 +11,8 @@ use super::cause::Cause;
 use super::diagnosis::Diagnoses;
 use super::filter::{mount_of, server_of};
 use super::overlap::Track;
-use crate::capture::{Capture, ManagerRun, Pair, PairId, TaskId, Wait};
+use crate::capture::{Capture, ManagerRun, Mount, Pair, PairId, SourceId, Task, TaskId, Wait};
 
-/// Kernels before 5.17 keep only this much of a thread's name.
-const SHORT_NAME_BYTES: usize = 15;
 /// A manager that loops repeats its reasons, so this many passes tell them all.
 const MAX_RUNS: usize = 64;
 /// These bits say that the manager runs, not why.
@@ -72,7 +70,7 @@ enum Blocker<'a> {
     Lock(u64),
     Manager(Thread),
     /// Each recovery starts a new thread of the same name.
-    ManagerNamed(&'a str),
+    ManagerNamed(SourceId, &'a str),
 }
 
 pub struct Chains<'a> {
@@ -91,7 +89,8 @@ impl<'a> Chains<'a> {
         let as_manager = |task: TaskId| {
             let name = capture.tasks[task].name.as_str();
             let thread = Blocker::Manager(Thread::of(capture, task));
-            let blockers = [thread, Blocker::ManagerNamed(name)];
+            let named = Blocker::ManagerNamed(capture.source_of_task(task), name);
+            let blockers = [thread, named];
             managers.contains(name).then_some(blockers)
         };
 
@@ -188,8 +187,11 @@ impl<'a> Chains<'a> {
                 };
                 (blocker, Evidence::Waker, time)
             }
-            (_, Some(time)) => match self.manager_by_name(pair) {
-                Some(name) => (Blocker::ManagerNamed(name), Evidence::Name, time),
+            (_, Some(time)) => match self.manager_by_name(pair).zip(pair.blocked.task) {
+                Some((name, victim)) => {
+                    let named = Blocker::ManagerNamed(capture.source_of_task(victim), name);
+                    (named, Evidence::Name, time)
+                }
                 None => return,
             },
             (_, None) => return,
@@ -206,15 +208,10 @@ impl<'a> Chains<'a> {
     /// The kernel names a manager after its server's address.
     pub fn manager_by_name(&self, pair: &Pair) -> Option<&'a str> {
         let capture = self.diagnoses.capture;
-        let options = mount_of(capture, pair.file).map_or("", |mount| &mount.options);
-        let address = (options.split(',')).find_map(|option| option.strip_prefix("addr="));
-        let mut servers = address.into_iter().chain(server_of(capture, pair));
-        servers.find_map(|server| {
-            let name = format!("{}-manager", server.trim_matches(['[', ']']));
-            let short = name.get(..SHORT_NAME_BYTES).unwrap_or(&name);
-            let known = |name: &str| self.managers.get(name).copied();
-            known(name.as_str()).or_else(|| known(short))
-        })
+        let address = mount_of(capture, pair.file).and_then(Mount::address);
+        let servers = address.into_iter().chain(server_of(capture, pair));
+        let mut names = servers.flat_map(Task::manager_names);
+        names.find_map(|name| self.managers.get(name.as_str()).copied())
     }
 
     /// From the pass that was under way when the wait began, to the last one during it.

@@ -8,7 +8,7 @@ use super::frames::inside_out;
 use crate::capture::{Capture, Pair, PairId, Role, RpcStage, Wait, WakerKind};
 
 /// Replies that are quicker on average are no sign of a slow server.
-const SLOW_REPLY_NS: u64 = 20_000_000;
+pub const SLOW_REPLY_NS: u64 = 20_000_000;
 
 /// The diagnosis of every pair in a capture.
 pub struct Diagnoses<'a> {

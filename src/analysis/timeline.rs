@@ -24,16 +24,15 @@ pub struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    /// `waits` are those of the open's thread, in order.
+    /// `waits` are those of the open's thread from its start on, in order.
     fn new(open: &'a Open, waits: &[&'a Wait]) -> Self {
-        let first = waits.partition_point(|wait| wait.start_at_ns < open.start_at_ns);
         let mut left_ns = open.duration_ns;
         let mut take = |ns: u64| {
             let taken = ns.min(left_ns);
             left_ns -= taken;
             taken
         };
-        let steps: Vec<_> = (waits[first..].iter())
+        let steps: Vec<_> = (waits.iter())
             .map(|&wait| (wait, wait.start_at_ns - open.start_at_ns))
             .take_while(|&(_, offset_ns)| offset_ns < open.duration_ns)
             .map(|(wait, offset_ns)| Step {
@@ -66,9 +65,15 @@ pub fn slow_opens(capture: &Capture) -> Vec<Timeline<'_>> {
     }
     (by_thread.values_mut()).for_each(|waits| waits.sort_by_key(|wait| wait.start_at_ns));
 
-    let timelines = capture.slow_opens.iter().map(|open| {
-        let waits = by_thread.get(&Thread::of(capture, open.task));
-        Timeline::new(open, waits.map_or(&[], Vec::as_slice))
+    let mut opens = Vec::from_iter(&capture.slow_opens);
+    opens.sort_by_key(|open| Reverse(open.start_at_ns));
+    // Latest first, each taking its waits away: overlapping opens must not list one wait again.
+    let timelines = opens.into_iter().map(|open| {
+        let waits = by_thread.get_mut(&Thread::of(capture, open.task));
+        let own = waits.map(|waits| {
+            waits.split_off(waits.partition_point(|wait| wait.start_at_ns < open.start_at_ns))
+        });
+        Timeline::new(open, &own.unwrap_or_default())
     });
     let mut timelines = Vec::from_iter(timelines);
     timelines.sort_by_key(|line| (Reverse(line.open.duration_ns), line.open.start_at_ns));

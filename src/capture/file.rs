@@ -6,17 +6,17 @@
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
 use flate2::Compression;
-use flate2::read::GzDecoder;
+use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
 use super::Capture;
+use super::limits::{Excess, JsonMeter, Limited};
 
 pub const FORMAT_VERSION: u32 = 1;
 const FORMAT_NAME: &str = "offwake-nfs capture";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const MAX_HEADER_BYTES: u64 = 4096;
-const MAX_BODY_BYTES: u64 = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -26,8 +26,13 @@ struct Header {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
-    #[error("not an offwake-nfs capture; give a file saved by a trace, ending in .offwake")]
+    #[error(
+        "not an offwake-nfs capture, nor folded stacks; give a file saved by a trace, ending in \
+         .offwake, or lines such as \"task;outer;inner 1234\""
+    )]
     Foreign,
+    #[error("the file is empty: it was truncated, or nothing was recorded; copy it again")]
+    Empty,
     #[error("the capture is truncated; copy it again from the traced host")]
     Truncated,
     #[error(
@@ -37,14 +42,18 @@ pub enum ReadError {
     Newer(u32),
     #[error("the capture is damaged ({0}); copy it again from the traced host")]
     Damaged(String),
-    #[error("the capture unpacks to more than {} MiB; trace for less time", MAX_BODY_BYTES >> 20)]
-    TooLarge,
+    #[error(transparent)]
+    TooLarge(#[from] Excess),
     #[error(transparent)]
     Io(io::Error),
 }
 
 impl From<io::Error> for ReadError {
     fn from(error: io::Error) -> Self {
+        let error = match error.downcast() {
+            Ok(excess) => return Self::TooLarge(excess),
+            Err(error) => error,
+        };
         match error.kind() {
             io::ErrorKind::UnexpectedEof => Self::Truncated,
             io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData => {
@@ -69,14 +78,17 @@ impl Capture {
         text.into_inner()?.finish()?.flush()
     }
 
-    pub fn read(mut input: impl Read) -> Result<Self, ReadError> {
-        let mut magic = Vec::new();
-        input.by_ref().take(2).read_to_end(&mut magic)?;
-        if !GZIP_MAGIC.starts_with(&magic) {
-            return Err(ReadError::Foreign);
-        }
-        let mut text = BufReader::new(GzDecoder::new(magic.chain(input)));
+    #[cfg(test)]
+    pub fn read(input: impl Read) -> Result<Self, ReadError> {
+        Self::read_or_else(input, |_| Err(ReadError::Foreign))
+    }
 
+    /// Input that does not begin as a capture goes to `read_other`, unpacked.
+    pub fn read_or_else(
+        input: impl Read,
+        read_other: impl FnOnce(&mut dyn Read) -> Result<Self, ReadError>,
+    ) -> Result<Self, ReadError> {
+        let mut text = BufReader::with_capacity(64 << 10, unpacked(input)?);
         let mut line = Vec::new();
         (&mut text)
             .take(MAX_HEADER_BYTES)
@@ -87,16 +99,44 @@ impl Capture {
                     return Err(ReadError::Newer(version));
                 }
             }
-            _ => return Err(ReadError::Foreign),
+            _ => return read_other(&mut line.chain(text)),
         }
 
-        let mut body = Vec::new();
-        if text.take(MAX_BODY_BYTES + 1).read_to_end(&mut body)? as u64 > MAX_BODY_BYTES {
-            return Err(ReadError::TooLarge);
-        }
+        let body = metered(text)?;
         let capture: Self =
-            serde_json::from_slice(&body).map_err(|error| ReadError::Damaged(error.to_string()))?;
+            serde_json::from_slice(&body).map_err(|error| match error.is_eof() {
+                true => ReadError::Truncated,
+                false => ReadError::Damaged(error.to_string()),
+            })?;
         capture.validate().map_err(ReadError::Damaged)?;
+        capture.check_size()?;
         Ok(capture)
+    }
+}
+
+fn unpacked<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut magic = Vec::new();
+    input.by_ref().take(2).read_to_end(&mut magic)?;
+    let is_gzip = !magic.is_empty() && GZIP_MAGIC.starts_with(&magic);
+    let input = Limited::new(io::Cursor::new(magic).chain(input), "holds");
+    Ok(match is_gzip {
+        true => Box::new(Limited::new(MultiGzDecoder::new(input), "unpacks to")),
+        false => Box::new(input),
+    })
+}
+
+/// The rest of the text, unless parsing it would take too much memory.
+fn metered(mut text: impl BufRead) -> Result<Vec<u8>, ReadError> {
+    let (mut body, mut meter) = (Vec::new(), JsonMeter::default());
+    loop {
+        let chunk = text.fill_buf()?;
+        if chunk.is_empty() {
+            return Ok(body);
+        }
+        meter.feed(chunk)?;
+        body.try_reserve(chunk.len()).map_err(io::Error::from)?;
+        body.extend_from_slice(chunk);
+        let length = chunk.len();
+        text.consume(length);
     }
 }

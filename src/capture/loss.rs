@@ -16,6 +16,7 @@ pub enum LossKind {
     OpenEndMissed,
     SlowWaitsTrimmed,
     DetailTrimmed,
+    LinesUnread,
     /// A kind from a later release.
     #[serde(other)]
     Other,
@@ -97,6 +98,11 @@ impl LossKind {
                 "detail-trimmed",
                 "short waits shown without their file or thread id",
                 "trace fewer tasks, or for less time",
+            ),
+            Self::LinesUnread => (
+                "lines-unread",
+                "unreadable lines of folded stacks",
+                "mend or remove them",
             ),
             Self::Other => (
                 "other",

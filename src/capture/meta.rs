@@ -28,6 +28,18 @@ pub struct Meta {
     pub nfs_loaded: bool,
     /// What this host could not observe, a sentence each.
     pub notes: Vec<String>,
+    /// Set if the capture was read from folded stacks, which have no window and no counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folded: Option<Halves>,
+}
+
+/// Which halves of each pair a file of folded stacks has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Halves {
+    Both,
+    Blocked,
+    Waker,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

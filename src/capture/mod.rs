@@ -7,11 +7,16 @@
 #![cfg_attr(not(feature = "record"), allow(dead_code, unused_imports))]
 
 mod file;
+mod intern;
+pub mod limits;
 mod loss;
+mod merge;
 mod meta;
 mod mount;
 mod open;
+mod redact;
 mod rpc;
+mod source;
 mod stack;
 mod validate;
 mod wait;
@@ -19,11 +24,15 @@ mod wait;
 use serde::{Deserialize, Serialize};
 
 pub use file::ReadError;
+pub use intern::Table;
 pub use loss::{Loss, LossKind};
-pub use meta::{Meta, Scope, Stacks};
+pub use merge::host_list;
+pub use meta::{Halves, Meta, Scope, Stacks};
 pub use mount::{File, Mount};
 pub use open::{Open, OpenLatency};
+pub use redact::Redactor;
 pub use rpc::{ManagerRun, Rpc, RpcDetail, RpcStage};
+pub use source::Source;
 pub use stack::{Frame, Side, Task};
 pub use wait::{Lock, Pair, Role, Slice, Totals, Wait, WakerKind};
 
@@ -33,6 +42,7 @@ pub type TaskId = usize;
 pub type MountId = usize;
 pub type FileId = usize;
 pub type PairId = usize;
+pub type SourceId = usize;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -55,6 +65,9 @@ pub struct Capture {
     pub open_latency: OpenLatency,
     pub manager_runs: Vec<ManagerRun>,
     pub losses: Vec<Loss>,
+    /// Empty unless the capture was merged from several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
 }
 
 impl Capture {

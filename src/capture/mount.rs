@@ -17,6 +17,13 @@ pub struct Mount {
     pub options: String,
 }
 
+impl Mount {
+    /// The server's address.
+    pub fn address(&self) -> Option<&str> {
+        (self.options.split(',')).find_map(|option| option.strip_prefix("addr="))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct File {

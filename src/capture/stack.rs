@@ -44,6 +44,16 @@ pub struct Task {
     pub tid: u32,
 }
 
+impl Task {
+    /// The name of a server's state manager: whole, and as kernels before 5.17 cut it.
+    pub fn manager_names(address: &str) -> [String; 2] {
+        const SHORT_NAME_BYTES: usize = 15;
+        let name = format!("{}-manager", address.trim_matches(['[', ']']));
+        let short = name.get(..SHORT_NAME_BYTES).unwrap_or(&name).to_owned();
+        [name, short]
+    }
+}
+
 /// One half of a pair. An interrupt has no task, and a kernel thread no user stack.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]

@@ -1,6 +1,7 @@
-//! Checks every index in a capture, so that later code may use them freely.
+//! Checks a capture that was read, so that later code may use it freely.
 
-use super::{Capture, Side};
+use super::limits::{Excess, MAX_SPELLED_BYTES, MAX_STACK_DEPTH};
+use super::{Capture, FileId, Pair, Side, TaskId};
 
 fn within<T>(
     section: &'static str,
@@ -27,6 +28,12 @@ impl Capture {
             &self.mounts,
             self.files.iter().filter_map(|file| file.mount),
         )?;
+        for source in &self.sources {
+            within("mounts", &self.mounts, source.mounts.iter().copied())?;
+            if source.first_task > self.tasks.len() || source.first_pair > self.pairs.len() {
+                return Err("one of its hosts has tasks or pairs that are missing".into());
+            }
+        }
         for pair in &self.pairs {
             self.validate_side(&pair.blocked)?;
             self.validate_side(&pair.waker)?;
@@ -52,6 +59,60 @@ impl Capture {
             &self.tasks,
             self.manager_runs.iter().map(|run| run.task),
         )
+    }
+
+    /// An id of a few bytes can stand for a long stack of long names, which reports spell out.
+    pub(super) fn check_size(&self) -> Result<(), Excess> {
+        if self
+            .stacks
+            .iter()
+            .any(|stack| stack.len() > MAX_STACK_DEPTH)
+        {
+            let what = format!("one of its stacks is more than {MAX_STACK_DEPTH} frames deep");
+            return Err(Excess(what));
+        }
+        let spelled = |stack| {
+            self.frame_names(Some(stack))
+                .map(|name| name.len() + 1)
+                .sum()
+        };
+        let stack_bytes: Vec<usize> = (0..self.stacks.len()).map(spelled).collect();
+        let pairs = self.pairs.iter().map(|pair| {
+            let stacks = [pair.blocked, pair.waker].map(|side| [side.user, side.kernel]);
+            let stacks = stacks.into_iter().flatten().flatten();
+            self.pair_bytes(pair) + stacks.map(|stack| stack_bytes[stack]).sum::<usize>()
+        });
+        let waits = (self.waits.iter()).map(|wait| self.pair_bytes(&self.pairs[wait.pair]));
+        let opens = (self.slow_opens.iter())
+            .map(|open| self.task_bytes(Some(open.task)) + self.file_bytes(open.file));
+        let sizes = pairs.chain(waits).chain(opens).map(|bytes| bytes as u64);
+        match sizes.fold(0, u64::saturating_add) {
+            ..=MAX_SPELLED_BYTES => Ok(()),
+            _ => Err(Excess(format!(
+                "its stacks and names come to more than {} GiB of text",
+                MAX_SPELLED_BYTES >> 30
+            ))),
+        }
+    }
+
+    fn pair_bytes(&self, pair: &Pair) -> usize {
+        let rpc = (pair.rpc.as_ref()).map_or(0, |rpc| rpc.op.len() + rpc.server.len());
+        let tasks = self.task_bytes(pair.blocked.task) + self.task_bytes(pair.waker.task);
+        rpc + tasks + self.file_bytes(pair.file)
+    }
+
+    fn task_bytes(&self, task: Option<TaskId>) -> usize {
+        task.map_or(0, |task| {
+            self.tasks[task].name.len() + self.host_of_task(task).len()
+        })
+    }
+
+    fn file_bytes(&self, file: Option<FileId>) -> usize {
+        let Some(file) = file.map(|file| &self.files[file]) else {
+            return 0;
+        };
+        let mount = file.mount.map(|mount| &self.mounts[mount]);
+        file.path.len() + mount.map_or(0, |mount| mount.path.len() + mount.server.len())
     }
 
     fn validate_side(&self, side: &Side) -> Result<(), String> {

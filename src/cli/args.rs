@@ -2,9 +2,14 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::builder::NonEmptyStringValueParser;
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
+use super::redaction::REDACTOR;
 use super::values;
+use crate::analysis::cause::Cause;
+use crate::analysis::select::Selection;
 use crate::capture::Stacks;
 use crate::output::{Format, Root, Sides, View};
 
@@ -28,12 +33,15 @@ Examples:
   offwake-nfs -p 2210 10                     one process's NFS opens, for ten seconds
   offwake-nfs --scope nfs --comm php-fpm 10  every NFS wait of a pool of workers
   offwake-nfs report x.offwake -o x.svg      draw a saved capture again
+  offwake-nfs diff old.offwake new.offwake   whether the fix worked
   dmesg | offwake-nfs explain                why the hung tasks in the log were stuck";
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Render a saved capture; needs no root
+    /// Render captures, merged if there are several, or folded stacks; needs no root
     Report(super::report::ReportArgs),
+    /// Say what changed between two captures; needs no root
+    Diff(super::diff::DiffArgs),
     /// Name the cause of pasted kernel stacks, such as hung-task messages; needs no root
     Explain(super::explain::ExplainArgs),
     /// List the tasks that are blocked on NFS this instant
@@ -42,6 +50,13 @@ pub enum Command {
     /// Say what works on this host, and how to mend the rest
     #[cfg(feature = "record")]
     Check,
+}
+
+/// Exits with the status for bad usage.
+pub fn usage_error(message: &str) -> ! {
+    Cli::command()
+        .error(ErrorKind::ArgumentConflict, message)
+        .exit()
 }
 
 #[derive(Clone, Debug)]
@@ -72,6 +87,7 @@ enum SideName {
 enum RootName {
     Cause,
     File,
+    Host,
     Mount,
     Server,
     Task,
@@ -95,6 +111,16 @@ pub struct OutputArgs {
     /// Show only waits on the NFS mount at PATH; a saved capture keeps them all
     #[arg(long, value_name = "PATH")]
     mount: Option<PathBuf>,
+    /// Show only waits with these causes
+    #[arg(long = "cause", value_name = "ID,…", value_delimiter = ',')]
+    #[arg(value_parser = values::cause())]
+    causes: Vec<Cause>,
+    /// Show only waits on this file, below this directory, or on a path that ends so; repeatable
+    #[arg(long = "file", value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
+    paths: Vec<String>,
+    /// Replace paths, addresses and the names of hosts and tasks by placeholders, in every format
+    #[arg(long)]
+    redact: bool,
     /// Above each waker, stack what the lock's holder or the state manager was blocked on
     #[arg(long)]
     chain: bool,
@@ -140,12 +166,19 @@ impl OutputArgs {
             root: match self.by {
                 RootName::Cause => Root::Cause,
                 RootName::File => Root::File,
+                RootName::Host => Root::Host,
                 RootName::Mount => Root::Mount,
                 RootName::Server => Root::Server,
                 RootName::Task => Root::Task,
             },
             mount: self.mount.clone(),
             chain: self.chain,
+            selection: Selection {
+                causes: self.causes.clone(),
+                files: self.paths.clone(),
+                ..Selection::default()
+            },
+            redactor: self.redact.then(|| *REDACTOR),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Sends a capture to standard output and to the files asked for.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, anyhow};
 
@@ -28,11 +28,18 @@ pub fn check_files(files: &[OutputFile]) -> Result<()> {
     })
 }
 
-/// Tries every file, and returns the first failure.
 pub fn to_files(capture: &Capture, view: &View, files: &[OutputFile]) -> Result<()> {
+    fill_files(files, |format, out| format.write(capture, view, out))
+}
+
+/// Tries every file, and returns the first failure.
+pub fn fill_files(
+    files: &[OutputFile],
+    write: impl Fn(Format, &mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
     let mut outcome = Ok(());
     for file in files {
-        match save::write(&file.path, |out| file.format.write(capture, view, out)) {
+        match save::write(&file.path, |out| write(file.format, out)) {
             Ok(()) => note(format_args!("Saved {}", file.path.display())),
             Err(error) => outcome = outcome.and(Err(unwritable(file, &error))),
         }

@@ -4,9 +4,13 @@ mod args;
 #[cfg(feature = "record")]
 mod check;
 mod deliver;
+mod diff;
 mod explain;
+mod filters;
+mod load;
 #[cfg(feature = "record")]
 mod now;
+mod redaction;
 mod report;
 mod save;
 #[cfg(feature = "record")]
@@ -44,6 +48,7 @@ pub fn run() -> ExitCode {
 fn dispatch(cli: Cli) -> anyhow::Result<()> {
     match cli.command {
         Some(Command::Report(args)) => report::run(&args),
+        Some(Command::Diff(args)) => diff::run(&args),
         Some(Command::Explain(args)) => explain::run(&args),
         #[cfg(feature = "record")]
         Some(Command::Check) => check::run(),

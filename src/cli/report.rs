@@ -1,36 +1,28 @@
-//! `offwake-nfs report`: renders a saved capture.
+//! `offwake-nfs report`: renders saved captures or folded stacks.
 
-use std::fs::File;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 
 use super::args::OutputArgs;
-use super::deliver;
-use crate::capture::{Capture, ReadError};
+use super::filters::FilterArgs;
+use super::{deliver, load};
 
 #[derive(Debug, Args)]
 pub struct ReportArgs {
-    /// A capture, or - for standard input
-    file: PathBuf,
+    /// Captures or folded stacks, gzipped or not, or - for standard input; several are merged
+    #[arg(required = true, value_name = "FILE")]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    filters: FilterArgs,
     #[command(flatten)]
     output: OutputArgs,
 }
 
-fn read(path: &Path) -> Result<Capture, ReadError> {
-    if path == Path::new("-") {
-        Capture::read(io::stdin().lock())
-    } else {
-        Capture::read(File::open(path)?)
-    }
-}
-
 pub fn run(args: &ReportArgs) -> Result<()> {
-    let capture =
-        read(&args.file).with_context(|| format!("cannot read {}", args.file.display()))?;
-    let view = args.output.view();
+    let view = args.filters.view(&args.output);
+    let capture = load::merged(&args.inputs, &view)?;
     deliver::check_files(&args.output.files)?;
     deliver::to_files(&capture, &view, &args.output.files)?;
     let format = args.output.format().unwrap_or_else(deliver::default_format);

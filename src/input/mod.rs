@@ -1,3 +1,15 @@
 //! Reads text that other tools wrote.
 
+mod folded;
 pub mod paste;
+#[cfg(test)]
+mod tests;
+
+use std::io::Read;
+
+use crate::capture::{Capture, ReadError};
+
+/// Reads a capture or folded stacks, gzipped or not.
+pub fn read(input: impl Read) -> Result<Capture, ReadError> {
+    Capture::read_or_else(input, folded::read)
+}

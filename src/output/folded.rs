@@ -76,7 +76,7 @@ impl Folder<'_> {
 }
 
 /// The frame that `--by` puts under a pair's task.
-fn root(diagnoses: &Diagnoses, by: Root, id: PairId) -> Option<String> {
+pub fn root(diagnoses: &Diagnoses, by: Root, id: PairId) -> Option<String> {
     let capture = diagnoses.capture;
     let pair = &capture.pairs[id];
     let (name, otherwise) = match by {
@@ -84,6 +84,10 @@ fn root(diagnoses: &Diagnoses, by: Root, id: PairId) -> Option<String> {
         Root::Cause if pair.waker_kind == WakerKind::Preempted => (None, "[preempted]"),
         Root::Cause => (Some(diagnoses.of_pair(id).cause.id()), ""),
         Root::File => (path_of(capture, pair.file), "[no file]"),
+        Root::Host => {
+            let host = capture.host_of_pair(id);
+            ((!host.is_empty()).then_some(host), "[no host]")
+        }
         Root::Mount => {
             let mount = mount_of(capture, pair.file);
             (mount.map(|mount| mount.path.as_str()), "[no mount]")

@@ -1,6 +1,8 @@
 //! A capture in each format.
 
+pub mod diff;
 pub mod explain;
+mod fleet;
 mod folded;
 mod html;
 mod json;
@@ -11,6 +13,7 @@ pub mod notes;
 #[cfg(any(feature = "record", test))]
 pub mod now;
 mod png;
+mod pprof;
 mod stacks;
 mod summary;
 mod svg;
@@ -21,6 +24,7 @@ mod verdict;
 mod view;
 mod words;
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 pub use view::{Root, Sides, View};
@@ -36,6 +40,7 @@ pub enum Format {
     Svg,
     Html,
     Png,
+    Pprof,
     Capture,
 }
 
@@ -47,10 +52,12 @@ impl Format {
         (".folded", Self::Folded),
         (".txt", Self::Summary),
         (".json", Self::Json),
+        (".pb.gz", Self::Pprof),
         (".offwake", Self::Capture),
     ];
 
     pub fn write(self, capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<()> {
+        let view = &view.fitted(capture);
         let shown = || view.narrow(capture);
         match self {
             Self::Summary => summary::write(&shown(), view, out),
@@ -60,7 +67,8 @@ impl Format {
             Self::Svg => svg::write(&shown(), view, out),
             Self::Html => html::write(&shown(), view, out),
             Self::Png => png::write(&shown(), view, out),
-            Self::Capture => capture.write(out),
+            Self::Pprof => pprof::write(&shown(), view, out),
+            Self::Capture => view.redact(Cow::Borrowed(capture)).write(out),
         }
     }
 }

@@ -1,13 +1,15 @@
 //! The sentences that every report shares: what was found, left out and lost.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::names::{self, plain};
 use super::units::{count, duration, utc};
-use super::{View, words};
+use super::{View, fleet, words};
 use crate::analysis::breakdown::{self, sleeps, sum};
+use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::is_at;
+use crate::analysis::fleet::Fleet;
 use crate::capture::{Capture, Loss, Meta, Scope};
 
 pub fn scope(scope: &Scope) -> String {
@@ -20,6 +22,30 @@ pub fn scope(scope: &Scope) -> String {
 }
 
 pub fn headline(capture: &Capture) -> String {
+    let headline = match capture.meta.folded {
+        Some(_) => folded_headline(capture),
+        None => traced_headline(capture),
+    };
+    let diagnoses = capture.is_merged().then(|| Diagnoses::new(capture));
+    match diagnoses.as_ref().and_then(Fleet::of) {
+        Some(hosts) => format!("{headline}; {}", fleet::conclusion(&hosts)),
+        None => headline,
+    }
+}
+
+fn folded_headline(capture: &Capture) -> String {
+    let blocked = duration(sum(sleeps(capture)).blocked_ns);
+    match breakdown::by_process(capture)[..] {
+        [] => "The folded stacks show no waits".into(),
+        [((_, name), _)] => format!("{} was blocked for {blocked}", names::task(name)),
+        ref many => format!(
+            "Tasks of {} names were blocked for {blocked} in all",
+            many.len()
+        ),
+    }
+}
+
+fn traced_headline(capture: &Capture) -> String {
     let window = duration(capture.meta.window_ns);
     let blocked_ns = sum(sleeps(capture)).blocked_ns;
     let place = match &capture.meta.scope {
@@ -55,6 +81,9 @@ fn main_mount(capture: &Capture, blocked_ns: u64) -> Option<String> {
 
 /// Host, kernel, time, window and what was traced.
 pub fn provenance(meta: &Meta) -> String {
+    if meta.folded.is_some() {
+        return "Read from folded stacks, whose counts are taken for microseconds".into();
+    }
     let mut text = format!(
         "Host {}, Linux {}, {}, {} window, {}",
         plain(&meta.host),
@@ -88,6 +117,7 @@ pub fn why_empty(capture: &Capture) -> Option<String> {
     let filtered = meta.min_block_ns.or(meta.max_block_ns).is_some() || meta.state_mask.is_some();
     let reason = match &meta.scope {
         _ if breakdown::lost_ns(capture) > 0 => "Every wait was lost.",
+        _ if meta.folded.is_some() => "The input has no stacks.",
         Scope::Open | Scope::Nfs if !meta.nfs_loaded => {
             "No NFS module is loaded on this host. Use --scope all to see other waits."
         }
@@ -154,13 +184,48 @@ pub fn caveats(capture: &Capture) -> Vec<String> {
 
 /// The caveats of a capture that `view` has narrowed.
 pub fn caveats_in(view: &View, capture: &Capture) -> Vec<String> {
-    match &view.mount {
-        Some(path) => [mount_filter(capture, path)]
-            .into_iter()
-            .chain(gaps(capture))
-            .collect(),
-        None => caveats(capture),
+    let mount = view.mount.as_ref().map(|path| match &view.redactor {
+        Some(redactor) => {
+            let parts = PathBuf::from_iter(path.components());
+            mount_filter(capture, Path::new(&redactor.path(&parts.to_string_lossy())))
+        }
+        None => mount_filter(capture, path),
+    });
+    let filters = Vec::from_iter(mount.into_iter().chain(selection_filter(view, capture)));
+    match filters.is_empty() {
+        true => caveats(capture),
+        false => [filters, gaps(capture)].concat(),
     }
+}
+
+fn selection_filter(view: &View, capture: &Capture) -> Option<String> {
+    fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+        Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(",")
+    }
+    let names = |names: &[String]| match view.redactor {
+        Some(_) => list(names.iter().map(|_| "[redacted]")),
+        None => list(names.iter().map(|name| plain(name))),
+    };
+    let selection = &view.selection;
+    let flags = [
+        ("--host", names(&selection.hosts)),
+        ("--pid", list(&selection.pids)),
+        ("--tid", list(&selection.tids)),
+        ("--comm", names(&selection.names)),
+        (
+            "--cause",
+            list(selection.causes.iter().map(|cause| cause.id())),
+        ),
+        ("--file", names(&selection.files)),
+        ("-m", list(selection.min_ns.map(duration))),
+        ("-M", list(selection.max_ns.map(duration))),
+    ];
+    let flags = flags.iter().filter(|(_, values)| !values.is_empty());
+    let flags = Vec::from_iter(flags.map(|(flag, values)| format!("{flag} {values}"))).join(" ");
+    (!flags.is_empty()).then(|| match capture.pairs_in_scope().next() {
+        Some(_) => format!("Only waits that pass {flags} are shown."),
+        None => format!("No wait in scope passes {flags}. Widen or drop the filters."),
+    })
 }
 
 fn mount_filter(capture: &Capture, path: &Path) -> String {
@@ -200,9 +265,9 @@ pub fn footnotes(capture: &Capture) -> Vec<String> {
 
 /// The footnotes of a capture that `view` has narrowed.
 pub fn footnotes_in(view: &View, capture: &Capture) -> Vec<String> {
-    match view.mount {
-        Some(_) => with_all_clear(capture, caveats_in(view, capture)),
-        None => footnotes(capture),
+    match view.mount.is_none() && view.selection.is_everything() {
+        true => footnotes(capture),
+        false => with_all_clear(capture, caveats_in(view, capture)),
     }
 }
 

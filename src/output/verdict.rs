@@ -8,7 +8,7 @@ use crate::analysis::cause::Cause;
 use crate::analysis::chain::{Chains, Evidence, Link};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::verdict::{self, Group, Part};
-use crate::capture::TaskId;
+use crate::capture::{Halves, TaskId};
 
 const MAX_CAUSES: usize = 6;
 const MAX_PARTS: usize = 3;
@@ -79,7 +79,10 @@ impl<'a> Verdict<'a> {
 
     fn table(&self, max: usize, below: impl Fn(&Group<Cause>) -> Vec<String>) -> Vec<String> {
         let (shown, rest) = self.causes.split_at(self.causes.len().min(max));
-        let waits = |cause: &Group<Cause>| count(cause.totals.waits, "wait");
+        let waits = |cause: &Group<Cause>| match self.diagnoses.capture.counts_waits() {
+            true => count(cause.totals.waits, "wait"),
+            false => String::new(),
+        };
         let id_width = shown.iter().map(|cause| cause.key.id().len()).max();
         let waits_width = shown.iter().map(|cause| waits(cause).len()).max();
         let (id_width, waits_width) = (id_width.unwrap_or(0), waits_width.unwrap_or(0));
@@ -157,7 +160,9 @@ impl<'a> Verdict<'a> {
             text += &format!(" ({})", plain(op));
         }
         let wakers = part.wakers(self.diagnoses.capture);
-        text += &format!(", {}", words::ending(wakers[0].0));
+        if self.diagnoses.capture.meta.folded != Some(Halves::Blocked) {
+            text += &format!(", {}", words::ending(wakers[0].0));
+        }
         if wakers.len() > 1 {
             text += &format!(" and {}", count(wakers.len() as u64 - 1, "other"));
         }
@@ -189,7 +194,7 @@ impl<'a> Verdict<'a> {
     }
 
     fn manager(&self, task: TaskId, link: &Link, max_hops: usize) -> Vec<String> {
-        let mut text = words::task(&self.diagnoses.capture.tasks[task]);
+        let mut text = words::task_in(self.diagnoses.capture, task);
         if link.evidence == Evidence::Name {
             text += ", matched by its name and not seen as the waker,";
         }
@@ -203,7 +208,7 @@ impl<'a> Verdict<'a> {
     }
 
     fn holder(&self, task: TaskId, link: &Link) -> String {
-        let holder = words::task(&self.diagnoses.capture.tasks[task]);
+        let holder = words::task_in(self.diagnoses.capture, task);
         match verdict::hops(self.diagnoses, &link.blocked_on).first() {
             Some((part, ns)) => format!("{holder}: {} {}", duration(*ns), hop(part)),
             None => format!("{holder}: not seen blocked while it held the lock"),

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 
 use crate::analysis::filter;
-use crate::capture::{Capture, FrameId, Side, StackId, Stacks};
+use crate::analysis::select::Selection;
+use crate::capture::{Capture, FrameId, Halves, Redactor, Side, StackId, Stacks};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Sides {
@@ -19,6 +20,7 @@ pub enum Sides {
 pub enum Root {
     Cause,
     File,
+    Host,
     Mount,
     Server,
     #[default]
@@ -36,14 +38,40 @@ pub struct View {
     pub mount: Option<PathBuf>,
     /// Stack what a lock's holder or the state manager was blocked on above the waker.
     pub chain: bool,
+    pub selection: Selection,
+    pub redactor: Option<Redactor>,
 }
 
 impl View {
-    /// The capture with only the chosen mount's waits in scope.
+    /// The capture with only the chosen waits in scope, redacted if that was asked for.
     pub fn narrow<'a>(&self, capture: &'a Capture) -> Cow<'a, Capture> {
-        match &self.mount {
+        let mut shown = match &self.mount {
             Some(path) => Cow::Owned(filter::on_mount(capture, path)),
             None => Cow::Borrowed(capture),
+        };
+        if !self.selection.is_everything() {
+            self.selection.apply(shown.to_mut());
+        }
+        self.redact(shown)
+    }
+
+    pub(super) fn redact<'a>(&self, capture: Cow<'a, Capture>) -> Cow<'a, Capture> {
+        match &self.redactor {
+            Some(redactor) => Cow::Owned(redactor.redact(&capture)),
+            None => capture,
+        }
+    }
+
+    /// Without the half that a file of folded stacks never had.
+    pub(super) fn fitted(&self, capture: &Capture) -> Self {
+        let sides = match (self.sides, capture.meta.folded) {
+            (Sides::Both, Some(Halves::Blocked)) => Sides::Blocked,
+            (Sides::Both, Some(Halves::Waker)) => Sides::Waker,
+            (chosen, _) => chosen,
+        };
+        Self {
+            sides,
+            ..self.clone()
         }
     }
 

@@ -5,7 +5,7 @@ use super::units::duration;
 use crate::analysis::breakdown::Waker;
 use crate::analysis::cause::Diagnosis;
 use crate::analysis::verdict::RpcTimes;
-use crate::capture::{Mount, Task, WakerKind};
+use crate::capture::{Capture, Mount, Task, TaskId, WakerKind};
 
 const COLUMNS: usize = 110;
 const LABEL_COLUMNS: usize = 14;
@@ -32,6 +32,15 @@ pub fn block(label: &str, rows: impl IntoIterator<Item = String>) -> Vec<String>
 /// `php-fpm (2210)`.
 pub fn task(task: &Task) -> String {
     format!("{} ({})", names::task(&task.name), task.tid)
+}
+
+/// As `task`; in a merged capture, `php-fpm (2210) on web1`.
+pub fn task_in(capture: &Capture, id: TaskId) -> String {
+    let task = task(&capture.tasks[id]);
+    match capture.is_merged() {
+        true => format!("{task} on {}", plain(capture.host_of_task(id))),
+        false => task,
+    }
 }
 
 /// `/mnt/efs (10.0.3.7, v4.1)`.

@@ -31,6 +31,10 @@ pub enum Cause {
 }
 
 impl Cause {
+    pub fn all() -> impl Iterator<Item = Self> {
+        CAUSES.iter().map(|entry| entry.cause)
+    }
+
     pub fn id(self) -> &'static str {
         CAUSES[self as usize].id
     }

@@ -32,9 +32,9 @@ pub fn choose_directory() -> Result<PathBuf> {
     }
 }
 
-fn save_capture(capture: &Capture, directory: &Path) -> io::Result<PathBuf> {
+fn save_capture(capture: &Capture, view: &View, directory: &Path) -> io::Result<PathBuf> {
     let mut content = Vec::new();
-    capture.write(&mut content)?;
+    Format::Capture.write(capture, view, &mut content)?;
     let stem = units::utc(capture.meta.start_unix_ns, "offwake-%Y%m%d-%H%M%S");
     for attempt in 1..=MAX_NAMESAKES {
         let suffix = if attempt == 1 {
@@ -54,7 +54,7 @@ fn save_capture(capture: &Capture, directory: &Path) -> io::Result<PathBuf> {
 /// Saves the capture, the SVG and the folded stacks, and returns their paths.
 pub fn save_all(capture: &Capture, view: &View, directory: &Path) -> Result<Vec<PathBuf>> {
     let save_each = || -> io::Result<_> {
-        let capture_path = save_capture(capture, directory)?;
+        let capture_path = save_capture(capture, view, directory)?;
         let mut paths = Vec::new();
         for (ending, format) in [("svg", Format::Svg), ("folded", Format::Folded)] {
             let path = capture_path.with_extension(ending);
@@ -74,7 +74,7 @@ pub fn rescue(capture: &Capture) {
     directories.sort_by_key(|directory| !SPARE_DIRECTORIES.map(Path::new).contains(&&**directory));
     match directories
         .iter()
-        .find_map(|directory| save_capture(capture, directory).ok())
+        .find_map(|directory| save_capture(capture, &View::default(), directory).ok())
     {
         Some(path) => note(format_args!(
             "Saved the capture as {} instead; render it with `offwake-nfs report`",

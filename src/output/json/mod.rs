@@ -9,9 +9,10 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::verdict::Verdict;
-use super::{View, notes, units};
+use super::{View, fleet, notes, units};
 use crate::analysis::breakdown::{self, ended_by, sleeps, sum};
 use crate::analysis::diagnosis::Diagnoses;
+use crate::analysis::fleet::Fleet;
 use crate::analysis::timeline::{self, Timeline};
 use crate::capture::{Capture, Loss, Scope, WakerKind};
 use objects::Objects;
@@ -89,8 +90,15 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
             "longest_ns": totals.longest_ns,
         })
     });
-    let processes = breakdown::by_process(capture).into_iter().map(|((pid, task), totals)| {
-        json!({"pid": pid, "task": task, "blocked_ns": totals.blocked_ns, "waits": totals.waits})
+    let processes = breakdown::by_host_and_process(capture).into_iter();
+    let processes = processes.map(|((host, pid, task), totals)| {
+        json!({
+            "pid": pid,
+            "task": task,
+            "host": host,
+            "blocked_ns": totals.blocked_ns,
+            "waits": totals.waits,
+        })
     });
     let left_out = breakdown::left_out_by_entry(capture).into_iter().map(|(function, totals)| {
         json!({"function": function, "blocked_ns": totals.blocked_ns, "waits": totals.waits})
@@ -111,6 +119,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         "headline": notes::headline(capture),
         "causes": Vec::from_iter(causes),
         "next": verdict.next(),
+        "fleet": Fleet::of(&diagnoses).as_ref().map(fleet::json),
         "host": meta.host,
         "kernel": meta.kernel,
         "start": units::utc(meta.start_unix_ns, "%FT%T%.3fZ"),

@@ -79,6 +79,7 @@ impl<'a> Objects<'a> {
     fn chain(&self, cause: Cause, chain: &Chain, max_links: usize) -> Value {
         let links = chain.links().into_iter().take(max_links);
         let links = links.map(|(task, link)| {
+            let host = self.diagnoses.capture.host_of_task(task);
             let task = &self.diagnoses.capture.tasks[task];
             let hops = verdict::hops(self.diagnoses, &link.blocked_on).into_iter();
             let hops = hops.map(|(part, ns)| {
@@ -95,6 +96,7 @@ impl<'a> Objects<'a> {
                 "task": task.name,
                 "pid": task.pid,
                 "tid": task.tid,
+                "host": host,
                 "evidence": match link.evidence {
                     Evidence::Name => "name",
                     Evidence::Waker => "waker",
@@ -137,6 +139,7 @@ impl<'a> Objects<'a> {
             "pid": task.pid,
             "tid": task.tid,
             "task": task.name,
+            "host": capture.host_of_task(open.task),
             "file": path_of(capture, open.file),
             "mount": mount.map(|mount| &mount.path),
             "server": mount.map(|mount| &mount.server),

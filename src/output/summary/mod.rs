@@ -7,9 +7,10 @@ use std::io::{self, Write};
 use super::names::plain;
 use super::units::{count, duration};
 use super::verdict::Verdict;
-use super::{View, notes, words};
+use super::{View, fleet, notes, words};
 use crate::analysis::breakdown::{self, sum};
 use crate::analysis::diagnosis::Diagnoses;
+use crate::analysis::fleet::Fleet;
 use crate::capture::Capture;
 
 const MAX_FILES: usize = 3;
@@ -42,6 +43,10 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
     let mut paragraphs = vec![
         vec![notes::headline(capture)],
         verdict.detailed(),
+        Fleet::of(&diagnoses)
+            .as_ref()
+            .map(fleet::summary)
+            .unwrap_or_default(),
         verdict.advice(),
         details.concat(),
         footer.collect(),

@@ -20,7 +20,7 @@ const BAR_COLUMNS: u64 = 30;
 
 fn title(capture: &Capture, timeline: &Timeline) -> String {
     let open = timeline.open;
-    let mut facts = vec![words::task(&capture.tasks[open.task])];
+    let mut facts = vec![words::task_in(capture, open.task)];
     facts.extend(open.flags.as_deref().map(|flags| plain(flags).into()));
     facts.push(plain(open.result.as_deref().unwrap_or("not seen to return")).into());
     if open.began_earlier {

@@ -41,6 +41,23 @@ impl Header {
         header
     }
 
+    /// A title, some lines, and a legend if there are `keys`.
+    pub fn of_text(title: &str, lines: &[String], keys: &[(Color, &str)], scale: &str) -> Self {
+        let mut header = Self {
+            bottom: MARGIN / 2,
+            ..Self::default()
+        };
+        header.paragraph(title, TITLE_SIZE, "font-weight:bold");
+        lines
+            .iter()
+            .for_each(|line| header.paragraph(line, TEXT_SIZE, ""));
+        match keys {
+            [] => header.bottom += MARGIN,
+            _ => header.keys(keys, scale),
+        }
+        header
+    }
+
     pub fn height(&self) -> usize {
         self.bottom + MARGIN / 2
     }
@@ -96,9 +113,18 @@ impl Header {
             (palette::NOT_A_TASK, "interrupt, timeout or preemption"),
             (palette::STILL_BLOCKED, "never woken"),
         ];
+        let shown = if sides == Sides::Blocked {
+            1
+        } else {
+            keys.len()
+        };
+        self.keys(&keys[..shown], "Width is blocked time, in µs");
+    }
+
+    fn keys(&mut self, keys: &[(Color, &str)], scale: &str) {
         self.bottom += 2 * TEXT_SIZE;
         let mut x = MARGIN;
-        for (Color { r, g, b }, label) in &keys[..if sides == Sides::Blocked { 1 } else { 4 }] {
+        for (Color { r, g, b }, label) in keys {
             let y = self.bottom - 11;
             self.elements += &format!(
                 r#"<rect x="{x}" y="{y}" width="14" height="14" fill="rgb({r},{g},{b})"/>"#
@@ -106,11 +132,6 @@ impl Header {
             self.text(x + 20, label, TEXT_SIZE, "");
             x += 40 + label.len() * TEXT_SIZE * CHARACTER_PERCENT / 100;
         }
-        self.text(
-            WIDTH - MARGIN,
-            "Width is blocked time, in µs",
-            TEXT_SIZE,
-            "text-anchor:end",
-        );
+        self.text(WIDTH - MARGIN, scale, TEXT_SIZE, "text-anchor:end");
     }
 }

@@ -1,11 +1,13 @@
 //! The flame graph for a ticket: inferno's picture under a header of ours.
 
+mod boxes;
+pub mod differential;
 mod header;
 mod palette;
 
 use std::io::{self, Write};
 
-use inferno::flamegraph::color::{BackgroundColor, Color};
+use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
 use super::{View, folded};
@@ -13,26 +15,51 @@ use crate::capture::Capture;
 use header::Header;
 
 const WIDTH: usize = 1200;
-/// Narrower frames, in percent of the graph, are not drawn: about a quarter of a pixel.
-const MIN_FRAME_PERCENT: f64 = 0.02;
+/// Stands for the tasks that are each too narrow to draw.
+const NARROW_ROOTS: &str = "[others]";
 
 pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<()> {
     let lines = folded::lines(capture, view, palette::WAKER_TAG);
     let header = Header::new(capture, view, !lines.is_empty());
+    let lines = Vec::from_iter(lines.iter().map(|(us, stack)| ([*us], stack.as_str())));
+    check_sum(&lines)?;
+    let (frames, narrow_width) = boxes::widest(&lines);
+    let colours = palette::for_frames(frames.iter().map(|frame| frame.name));
+    let tops = frames.iter().filter(|frame| frame.bare_width > 0);
+    let tops = tops.map(|frame| format!("{} {}", frame.stack, frame.bare_width));
+    compose(&header, tops.collect(), narrow_width, colours, out)
+}
+
+fn check_sum<const N: usize>(lines: &[boxes::Line<N>]) -> io::Result<()> {
+    let sum = (lines.iter()).try_fold(0u64, |sum, line| sum.checked_add(line.0[0]));
+    (sum.map(drop)).ok_or_else(|| io::Error::other("the capture's times are too large to be real"))
+}
+
+/// Draws folded `lines` under the header.
+fn compose(
+    header: &Header,
+    mut lines: Vec<String>,
+    narrow_width: u64,
+    mut colours: PaletteMap,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    lines.extend((narrow_width > 0).then(|| format!("{NARROW_ROOTS} {narrow_width}")));
+    colours.insert(NARROW_ROOTS, palette::NEUTRAL);
+    colours.insert("", palette::NEUTRAL); // The root, which inferno labels "all".
     if lines.is_empty() {
         writeln!(out, r#"<?xml version="1.0" standalone="no"?>"#)?;
         write!(
             out,
             r#"<svg xmlns="http://www.w3.org/2000/svg" {}>"#,
-            size(&header, 0)
+            size(header, 0)
         )?;
         return writeln!(out, "{}</svg>", header.markup());
     }
 
-    let graph = draw(&lines)?;
+    let graph = draw(&lines, colours)?;
     let (before, root, inside, height) =
         split_at_root(&graph).ok_or_else(|| io::Error::other("inferno drew an unexpected SVG"))?;
-    write!(out, "{before}<svg {} {root}>", size(&header, height))?;
+    write!(out, "{before}<svg {} {root}>", size(header, height))?;
     writeln!(out, "{inside}{}</svg>", header.markup())
 }
 
@@ -42,31 +69,17 @@ fn size(header: &Header, graph_height: usize) -> String {
     format!(r#"width="{WIDTH}" height="{height}" viewBox="0 -{top} {WIDTH} {height}""#)
 }
 
-fn draw(lines: &[(u64, String)]) -> io::Result<String> {
-    if lines
-        .iter()
-        .try_fold(0u64, |sum, line| sum.checked_add(line.0))
-        .is_none()
-    {
-        return Err(io::Error::other(
-            "the capture's times are too large to be real",
-        ));
-    }
-    let mut colours = palette::for_stacks(lines.iter().map(|line| line.1.as_str()));
+fn draw(lines: &[String], mut colours: PaletteMap) -> io::Result<String> {
     let mut options = Options::default();
     options.title = " ".into();
     options.count_name = "µs".into();
     options.name_type = "Frame:".into();
     options.image_width = Some(WIDTH);
-    options.min_width = MIN_FRAME_PERCENT;
+    options.min_width = 0.0;
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.bgcolors = Some(BackgroundColor::Flat(Color::new(255, 255, 255)));
     options.palette_map = Some(&mut colours);
 
-    let lines: Vec<_> = lines
-        .iter()
-        .map(|(us, stack)| format!("{stack} {us}"))
-        .collect();
     let mut graph = Vec::new();
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut graph)?;
     String::from_utf8(graph).map_err(io::Error::other)

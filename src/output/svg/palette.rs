@@ -1,6 +1,5 @@
 //! Colours: blues for the blocked task, greens for its waker.
 
-use ahash::AHashSet;
 use inferno::flamegraph::color::{Color, PaletteMap};
 
 use crate::capture::WakerKind;
@@ -12,7 +11,7 @@ pub const BLOCKED: Color = Color::new(140, 180, 240);
 pub const WAKER: Color = Color::new(135, 210, 160);
 pub const NOT_A_TASK: Color = Color::new(250, 200, 100);
 pub const STILL_BLOCKED: Color = Color::new(245, 135, 125);
-const NEUTRAL: Color = Color::new(220, 220, 220);
+pub const NEUTRAL: Color = Color::new(220, 220, 220);
 
 /// Neighbours differ a little, and a name has the same shade in every graph.
 fn shade(base: Color, name: &str) -> Color {
@@ -37,10 +36,8 @@ fn colour(frame: &str) -> Color {
     }
 }
 
-pub fn for_stacks<'a>(stacks: impl Iterator<Item = &'a str>) -> PaletteMap {
-    let frames: AHashSet<_> = stacks.flat_map(|stack| stack.split(';')).collect();
+pub fn for_frames<'a>(frames: impl Iterator<Item = &'a str>) -> PaletteMap {
     let mut palette = PaletteMap::default();
-    palette.insert("", NEUTRAL); // The root, which inferno labels "all".
     for frame in frames {
         palette.insert(frame, colour(frame));
     }

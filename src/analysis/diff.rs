@@ -1,0 +1,177 @@
+//! Compares two captures, cause by cause.
+
+use std::collections::BTreeMap;
+
+use super::breakdown::{sleeps, sum};
+use super::cause::{Cause, Diagnosis};
+use super::diagnosis::Diagnoses;
+use super::verdict;
+use crate::capture::{Capture, OpenLatency, Totals};
+
+/// Time that moves by less than this share of itself is taken for noise...
+const NOISE_SHARE: f64 = 0.1;
+/// ...and so is a cause that moves by less than this share of all blocked time.
+const MINOR_SHARE: f64 = 0.01;
+/// Mean lengths vary more from run to run, so they must change by this factor.
+const LENGTH_FACTOR: f64 = 1.5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trend {
+    Gone,
+    Fell,
+    Unchanged,
+    Rose,
+    New,
+}
+
+impl Trend {
+    pub fn of(values: [f64; 2]) -> Self {
+        Self::beyond(values, 1.0 / (1.0 - NOISE_SHARE))
+    }
+
+    fn of_lengths(means_ns: [Option<u64>; 2]) -> Self {
+        match means_ns {
+            [Some(before), Some(after)] => {
+                Self::beyond([before, after].map(|ns| ns.max(1) as f64), LENGTH_FACTOR)
+            }
+            _ => Self::Unchanged,
+        }
+    }
+
+    fn beyond([before, after]: [f64; 2], factor: f64) -> Self {
+        match (before > after * factor, after > before * factor) {
+            (true, _) if after == 0.0 => Self::Gone,
+            (true, _) => Self::Fell,
+            (_, true) if before == 0.0 => Self::New,
+            (_, true) => Self::Rose,
+            _ => Self::Unchanged,
+        }
+    }
+
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::Gone => "gone",
+            Self::Fell => "fell",
+            Self::Unchanged => "unchanged",
+            Self::Rose => "rose",
+            Self::New => "new",
+        }
+    }
+}
+
+/// One cause, or all together. Each array has the value before, then the one after.
+#[derive(Default)]
+pub struct Row {
+    pub totals: [Totals; 2],
+    /// Blocked nanoseconds for each second of the window; without windows, in all.
+    pub rates: [f64; 2],
+    pub leading: [Option<Diagnosis>; 2],
+    is_minor: bool,
+}
+
+impl Row {
+    pub fn means_ns(&self) -> [Option<u64>; 2] {
+        (self.totals).map(|totals| totals.blocked_ns.checked_div(totals.waits))
+    }
+
+    fn shift(&self) -> f64 {
+        (self.rates[1] - self.rates[0]).abs()
+    }
+
+    pub fn rate_trend(&self) -> Trend {
+        match self.is_minor {
+            true => Trend::Unchanged,
+            false => Trend::of(self.rates),
+        }
+    }
+
+    pub fn length_trend(&self) -> Trend {
+        Trend::of_lengths(self.means_ns())
+    }
+}
+
+pub struct Diff<'a> {
+    pub captures: [&'a Capture; 2],
+    /// In seconds; `None` if either side has no window.
+    pub windows: Option<[f64; 2]>,
+    pub all: Row,
+    /// The one that moved most comes first.
+    pub causes: Vec<(Cause, Row)>,
+}
+
+impl<'a> Diff<'a> {
+    pub fn new(captures: [&'a Capture; 2]) -> Self {
+        let [before_ns, after_ns] = captures.map(Capture::observed_ns);
+        let windows = (before_ns.zip(after_ns)).map(|(a, b)| [a, b].map(|ns| ns as f64 / 1e9));
+        let mut all = Row::default();
+        let mut causes = BTreeMap::<Cause, Row>::new();
+        for (side, capture) in captures.into_iter().enumerate() {
+            let seconds = windows.map_or(1.0, |windows| windows[side]);
+            let set = |row: &mut Row, totals: Totals| {
+                (row.totals[side], row.rates[side]) = (totals, totals.blocked_ns as f64 / seconds);
+            };
+            set(&mut all, sum(sleeps(capture)));
+            let diagnoses = Diagnoses::new(capture);
+            for cause in verdict::causes(&diagnoses) {
+                let row = causes.entry(cause.key).or_default();
+                set(row, cause.totals);
+                row.leading[side] = Some(cause.leading_part(&diagnoses).key.diagnosis);
+            }
+        }
+        let floor = MINOR_SHARE * all.rates[0].max(all.rates[1]);
+        let mut causes = Vec::from_iter(causes);
+        for (_, row) in &mut causes {
+            // What comes or goes is said so, however small.
+            row.is_minor = row.shift() < floor && !row.rates.contains(&0.0);
+        }
+        let size = |row: &Row| row.totals[0].blocked_ns;
+        causes.sort_by(|(_, a), (_, b)| {
+            (b.shift().total_cmp(&a.shift())).then(size(b).cmp(&size(a)))
+        });
+        Self {
+            captures,
+            windows,
+            all,
+            causes,
+        }
+    }
+
+    /// The causes whose time, or whose waits' length, changed.
+    pub fn changes(&self) -> impl Iterator<Item = &(Cause, Row)> {
+        let floor = MINOR_SHARE * self.all.rates[0].max(self.all.rates[1]);
+        self.causes.iter().filter(move |(_, row)| {
+            let trends = [row.rate_trend(), row.length_trend()];
+            row.rates[0].max(row.rates[1]) >= floor && trends != [Trend::Unchanged; 2]
+        })
+    }
+
+    pub fn open_means_ns(&self) -> [Option<u64>; 2] {
+        let mean = |latency: &OpenLatency| latency.total_ns.checked_div(latency.opens());
+        self.captures.map(|capture| mean(&capture.open_latency))
+    }
+
+    pub fn open_trend(&self) -> Trend {
+        Trend::of_lengths(self.open_means_ns())
+    }
+
+    /// What turns times after into times in a window as long as the one before.
+    pub fn after_scale(&self) -> f64 {
+        self.windows.map_or(1.0, |[before, after]| before / after)
+    }
+}
+
+/// The end of the bucket by which this percentage of the opens had returned.
+pub fn percentile_below_ns(latency: &OpenLatency, percent: u8) -> Option<u64> {
+    let wanted = (u128::from(latency.opens()) * u128::from(percent))
+        .div_ceil(100)
+        .max(1);
+    let mut seen = 0;
+    let bucket = latency.log2_us.iter().position(|&opens| {
+        seen += u128::from(opens);
+        seen >= wanted
+    })?;
+    Some(
+        2u64.saturating_pow(bucket.min(64) as u32)
+            .saturating_mul(2000),
+    )
+}

@@ -1,0 +1,128 @@
+//! The window and the description that merged captures share.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::capture::{Halves, Meta, Scope, Source};
+
+const MAX_NAMED_HOSTS: usize = 3;
+
+/// Windows on the wall clock, without the stretches in which none was open.
+#[derive(Default)]
+pub struct Layout {
+    pub offsets_ns: Vec<u64>,
+    start_unix_ns: i64,
+    window_ns: u64,
+}
+
+/// `metas` are in order of their start.
+pub fn lay_out<'a>(metas: impl Iterator<Item = &'a Meta>) -> Layout {
+    let mut layout = Layout::default();
+    let mut end_unix_ns = None;
+    for meta in metas {
+        if meta.window_ns == 0 {
+            layout.offsets_ns.push(0);
+            continue;
+        }
+        let start = i128::from(meta.start_unix_ns);
+        let end = end_unix_ns.get_or_insert_with(|| {
+            layout.start_unix_ns = meta.start_unix_ns;
+            start
+        });
+        let overlap_ns = u64::try_from(*end - start).unwrap_or(0);
+        let offset_ns = layout.window_ns.saturating_sub(overlap_ns);
+        layout.offsets_ns.push(offset_ns);
+        layout.window_ns = (layout.window_ns).max(offset_ns.saturating_add(meta.window_ns));
+        *end = (start + i128::from(meta.window_ns)).max(*end);
+    }
+    layout
+}
+
+/// `a, b, c and 7 more`.
+pub fn host_list<'a>(hosts: impl IntoIterator<Item = &'a str>) -> String {
+    let hosts = BTreeSet::from_iter(hosts);
+    let named = Vec::from_iter(hosts.iter().copied().take(MAX_NAMED_HOSTS)).join(", ");
+    match hosts.len().saturating_sub(MAX_NAMED_HOSTS) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
+/// The value on which all sources agree.
+fn shared<'a, T: PartialEq>(sources: &'a [Source], field: impl Fn(&'a Meta) -> T) -> Option<T> {
+    let mut values = sources.iter().map(|source| field(&source.meta));
+    let first = values.next()?;
+    values.all(|value| value == first).then_some(first)
+}
+
+/// Each note once, with the hosts that made it.
+fn notes(sources: &[Source]) -> Vec<String> {
+    let mut hosts = BTreeMap::<&str, Vec<&str>>::new();
+    for Source { meta, .. } in sources {
+        for note in &meta.notes {
+            hosts.entry(note).or_default().push(&meta.host);
+        }
+    }
+    let notes = hosts
+        .into_iter()
+        .map(|(note, hosts)| match hosts.len() == sources.len() {
+            true => note.to_owned(),
+            false => format!("{}: {note}", host_list(hosts)),
+        });
+    notes.collect()
+}
+
+fn caveats(sources: &[Source]) -> impl Iterator<Item = String> + use<> {
+    let metas = sources.iter().map(|source| &source.meta);
+    let traced = metas.filter(|meta| meta.window_ns > 0);
+    let end = |meta: &Meta| meta.start_unix_ns.saturating_add_unsigned(meta.window_ns);
+    let last_start = traced.clone().map(|meta| meta.start_unix_ns).max();
+    let mut seen = BTreeSet::new();
+    let repeated = !(traced.clone()).all(|meta| seen.insert((&meta.host, meta.start_unix_ns)));
+    let terms = |meta: &Meta| (meta.scope.clone(), meta.min_block_ns, meta.max_block_ns);
+    let caveats = [
+        (
+            last_start > traced.map(end).min(),
+            "The captures were not all taken at once; time that none covers is not in the window.",
+        ),
+        (
+            repeated,
+            "A capture was given more than once, and counts each time.",
+        ),
+        (
+            shared(sources, terms).is_none(),
+            "The captures differ in --scope, -m or -M, so their hosts may not compare.",
+        ),
+    ];
+    (caveats.into_iter()).filter_map(|(applies, text)| applies.then(|| text.to_owned()))
+}
+
+pub fn combine(sources: &[Source], layout: &Layout) -> Meta {
+    let metas = || sources.iter().map(|source| &source.meta);
+    let text = |field: fn(&Meta) -> &String, otherwise: &str| {
+        shared(sources, field).map_or(otherwise.into(), Clone::clone)
+    };
+    let widest_scope = match metas().all(|meta| meta.scope.is_nfs()) {
+        true => Scope::Nfs,
+        false => Scope::All,
+    };
+    let all_folded = metas().all(|meta| meta.folded.is_some());
+    Meta {
+        tool_version: text(|meta| &meta.tool_version, "various"),
+        host: host_list(metas().map(|meta| meta.host.as_str())),
+        kernel: text(|meta| &meta.kernel, "(various)"),
+        machine: text(|meta| &meta.machine, "various"),
+        start_unix_ns: layout.start_unix_ns,
+        start_monotonic_ns: 0,
+        window_ns: layout.window_ns,
+        scope: shared(sources, |meta| &meta.scope).map_or(widest_scope, Clone::clone),
+        selection: text(|meta| &meta.selection, "selected tasks"),
+        stacks: shared(sources, |meta| meta.stacks).unwrap_or_default(),
+        min_block_ns: shared(sources, |meta| meta.min_block_ns).flatten(),
+        max_block_ns: shared(sources, |meta| meta.max_block_ns).flatten(),
+        state_mask: shared(sources, |meta| meta.state_mask).flatten(),
+        slow_ns: metas().map(|meta| meta.slow_ns).max().unwrap_or(0),
+        nfs_loaded: metas().any(|meta| meta.nfs_loaded),
+        notes: notes(sources).into_iter().chain(caveats(sources)).collect(),
+        folded: shared(sources, |meta| meta.folded).unwrap_or(all_folded.then_some(Halves::Both)),
+    }
+}

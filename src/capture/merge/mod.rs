@@ -1,0 +1,197 @@
+//! Joins captures into one. Names and stacks are shared; tasks, pairs and locks stay apart.
+
+mod meta;
+
+use std::collections::BTreeMap;
+
+use super::intern::{Table, intern_all};
+use super::{
+    Capture, File, Frame, FrameId, Loss, LossKind, Mount, OpenLatency, PairId, Slice, Source,
+};
+pub use meta::host_list;
+
+/// Hosts drain their sums at different instants, so slices move to the nearest whole second.
+const SLICE_NS: u64 = 1_000_000_000;
+
+#[derive(Default)]
+struct Merger {
+    merged: Capture,
+    frames: Table<Frame>,
+    stacks: Table<Vec<FrameId>>,
+    mounts: Table<Mount>,
+    files: Table<File>,
+    /// Keyed by the capture's first source and its own id for the lock.
+    locks: Table<(usize, u64)>,
+    slices: BTreeMap<u64, Vec<(PairId, u64, u64)>>,
+    losses: BTreeMap<LossKind, Loss>,
+}
+
+impl Capture {
+    /// The result does not depend on the order of `captures`.
+    pub fn merge(mut captures: Vec<Self>) -> Self {
+        if captures.len() <= 1 {
+            return captures.pop().unwrap_or_default();
+        }
+        sort(&mut captures);
+        let layout = meta::lay_out(captures.iter().map(|capture| &capture.meta));
+        let mut merger = Merger::default();
+        for (capture, &offset_ns) in captures.into_iter().zip(&layout.offsets_ns) {
+            merger.add(capture, offset_ns);
+        }
+        merger.merged.meta = meta::combine(&merger.merged.sources, &layout);
+        merger.finish()
+    }
+}
+
+/// By start and host; the whole content decides only between captures that share both.
+fn sort(captures: &mut [Capture]) {
+    fn key(capture: &Capture) -> (i64, &str) {
+        (capture.meta.start_unix_ns, &capture.meta.host)
+    }
+    captures.sort_by(|a, b| key(a).cmp(&key(b)));
+    for alike in captures.chunk_by_mut(|a, b| key(a) == key(b)) {
+        alike.sort_by_cached_key(|capture| serde_json::to_vec(capture).unwrap_or_default());
+    }
+}
+
+fn renumber(id: &mut Option<usize>, ids: &[usize]) {
+    *id = id.map(|id| ids[id]);
+}
+
+fn add_latency(sum: &mut OpenLatency, latency: &OpenLatency) {
+    let buckets = sum.log2_us.len().max(latency.log2_us.len());
+    sum.log2_us.resize(buckets, 0);
+    for (sum, &opens) in sum.log2_us.iter_mut().zip(&latency.log2_us) {
+        *sum = sum.saturating_add(opens);
+    }
+    sum.total_ns = sum.total_ns.saturating_add(latency.total_ns);
+}
+
+impl Merger {
+    fn add(&mut self, mut capture: Capture, offset_ns: u64) {
+        self.share_tables(&mut capture);
+        self.shift(&mut capture, offset_ns);
+        for slice in capture.slices {
+            let second = (slice.end_at_ns.saturating_add(SLICE_NS / 2) / SLICE_NS).max(1);
+            self.slices.entry(second).or_default().extend(slice.sums);
+        }
+        for loss in capture.losses {
+            let add = |sum: &mut Loss| {
+                sum.count = sum.count.saturating_add(loss.count);
+                sum.blocked_ns = sum.blocked_ns.saturating_add(loss.blocked_ns);
+            };
+            self.losses.entry(loss.kind).and_modify(add).or_insert(loss);
+        }
+        let merged = &mut self.merged;
+        add_latency(&mut merged.open_latency, &capture.open_latency);
+        merged.sources.extend(capture.sources);
+        merged.tasks.extend(capture.tasks);
+        merged.pairs.extend(capture.pairs);
+        merged.waits.extend(capture.waits);
+        merged.slow_opens.extend(capture.slow_opens);
+        merged.manager_runs.extend(capture.manager_runs);
+    }
+
+    /// Moves frames, stacks, mounts and files to the shared tables.
+    fn share_tables(&mut self, capture: &mut Capture) {
+        if !capture.is_merged() {
+            capture.sources.push(Source {
+                meta: std::mem::take(&mut capture.meta),
+                mounts: (0..capture.mounts.len()).collect(),
+                ..Source::default()
+            });
+        }
+        let frames = intern_all(&mut self.frames, capture.frames.drain(..));
+        (capture.stacks.iter_mut().flatten()).for_each(|frame| *frame = frames[*frame]);
+        let stacks = intern_all(&mut self.stacks, capture.stacks.drain(..));
+        let mounts = intern_all(&mut self.mounts, capture.mounts.drain(..));
+        (capture.files.iter_mut()).for_each(|file| renumber(&mut file.mount, &mounts));
+        let files = intern_all(&mut self.files, capture.files.drain(..));
+
+        for source in &mut capture.sources {
+            (source.mounts.iter_mut()).for_each(|mount| *mount = mounts[*mount]);
+        }
+        for pair in &mut capture.pairs {
+            renumber(&mut pair.file, &files);
+            for side in [&mut pair.blocked, &mut pair.waker] {
+                renumber(&mut side.kernel, &stacks);
+                renumber(&mut side.user, &stacks);
+            }
+        }
+        (capture.slow_opens.iter_mut()).for_each(|open| renumber(&mut open.file, &files));
+    }
+
+    /// Moves tasks, pairs and locks past those merged so far, and times onto the shared window.
+    fn shift(&mut self, capture: &mut Capture, offset_ns: u64) {
+        let (tasks, pairs) = (self.merged.tasks.len(), self.merged.pairs.len());
+        let first_source = self.merged.sources.len();
+        let delay = |at_ns: &mut u64| *at_ns = at_ns.saturating_add(offset_ns);
+        for source in &mut capture.sources {
+            source.first_task += tasks;
+            source.first_pair += pairs;
+        }
+        for pair in &mut capture.pairs {
+            let sides = pair.blocked.task.iter_mut().chain(&mut pair.waker.task);
+            sides.for_each(|task| *task += tasks);
+        }
+        for slice in &mut capture.slices {
+            delay(&mut slice.end_at_ns);
+            slice.sums.iter_mut().for_each(|sum| sum.0 += pairs);
+        }
+        for wait in &mut capture.waits {
+            delay(&mut wait.start_at_ns);
+            wait.pair += pairs;
+            if let Some(holder) = wait.wants.as_mut().and_then(|lock| lock.holder.as_mut()) {
+                *holder += tasks;
+            }
+            let wanted = wait.wants.as_mut().map(|lock| &mut lock.id);
+            for id in wanted.into_iter().chain(&mut wait.holds) {
+                *id = self.locks.insert_full((first_source, *id)).0 as u64 + 1;
+            }
+        }
+        for open in &mut capture.slow_opens {
+            delay(&mut open.start_at_ns);
+            open.task += tasks;
+        }
+        for run in &mut capture.manager_runs {
+            delay(&mut run.start_at_ns);
+            run.task += tasks;
+        }
+    }
+
+    fn finish(mut self) -> Capture {
+        let merged = &mut self.merged;
+        (merged.waits).sort_by_cached_key(|wait| wait.start_at_ns);
+        (merged.slow_opens).sort_by_cached_key(|open| open.start_at_ns);
+        let window_ns = merged.meta.window_ns;
+        let last_second = self.slices.keys().next_back().copied();
+        let slices = self.slices.into_iter().map(|(second, sums)| Slice {
+            end_at_ns: match Some(second) == last_second {
+                true => window_ns,
+                false => second.saturating_mul(SLICE_NS).min(window_ns),
+            },
+            sums: one_per_pair(sums),
+        });
+        Capture {
+            frames: self.frames.into_iter().collect(),
+            stacks: self.stacks.into_iter().collect(),
+            mounts: self.mounts.into_iter().collect(),
+            files: self.files.into_iter().collect(),
+            slices: slices.collect(),
+            losses: self.losses.into_values().collect(),
+            ..self.merged
+        }
+    }
+}
+
+fn one_per_pair(mut sums: Vec<(PairId, u64, u64)>) -> Vec<(PairId, u64, u64)> {
+    sums.sort_by_key(|sum| sum.0);
+    sums.dedup_by(|later, kept| {
+        if later.0 == kept.0 {
+            kept.1 = kept.1.saturating_add(later.1);
+            kept.2 = kept.2.saturating_add(later.2);
+        }
+        later.0 == kept.0
+    });
+    sums
+}

@@ -1,0 +1,61 @@
+//! The captures that a merged one was made from.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Capture, Meta, MountId, PairId, SourceId, TaskId};
+
+/// Its tasks and pairs run from its first ones up to those of the next source.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Source {
+    pub meta: Meta,
+    pub first_task: TaskId,
+    pub first_pair: PairId,
+    pub mounts: Vec<MountId>,
+}
+
+impl Capture {
+    pub fn is_merged(&self) -> bool {
+        !self.sources.is_empty()
+    }
+
+    /// Process and thread ids mean something only within one source.
+    pub fn source_of_task(&self, task: TaskId) -> SourceId {
+        let begun = (self.sources).partition_point(|source| source.first_task <= task);
+        begun.saturating_sub(1)
+    }
+
+    pub fn source_of_pair(&self, pair: PairId) -> SourceId {
+        let begun = (self.sources).partition_point(|source| source.first_pair <= pair);
+        begun.saturating_sub(1)
+    }
+
+    /// A capture that is not merged is its own source 0.
+    pub fn meta_of(&self, source: SourceId) -> &Meta {
+        (self.sources.get(source)).map_or(&self.meta, |source| &source.meta)
+    }
+
+    pub fn host_of_task(&self, task: TaskId) -> &str {
+        &self.meta_of(self.source_of_task(task)).host
+    }
+
+    pub fn host_of_pair(&self, pair: PairId) -> &str {
+        &self.meta_of(self.source_of_pair(pair)).host
+    }
+
+    pub fn source_metas(&self) -> impl Iterator<Item = &Meta> + Clone {
+        (0..self.sources.len().max(1)).map(|source| self.meta_of(source))
+    }
+
+    /// The windows of all sources, added up; `None` if one of them has none.
+    pub fn observed_ns(&self) -> Option<u64> {
+        self.source_metas().try_fold(0u64, |sum, meta| {
+            (meta.window_ns > 0).then(|| sum.saturating_add(meta.window_ns))
+        })
+    }
+
+    /// Folded stacks do not say how many waits they sum.
+    pub fn counts_waits(&self) -> bool {
+        self.source_metas().all(|meta| meta.folded.is_none())
+    }
+}

@@ -1,0 +1,72 @@
+//! The comparison as JSON. Fields may be added, never changed: see docs/fleet.md.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::sentences;
+use crate::analysis::cause::Cause;
+use crate::analysis::diff::{Diff, Row, percentile_below_ns};
+use crate::output::View;
+use crate::output::json::SCHEMA;
+
+fn figures(diff: &Diff, row: &Row, side: usize) -> Value {
+    let totals = &row.totals[side];
+    let waits = diff.captures[side].counts_waits().then_some(totals.waits);
+    let seconds = diff.windows.map(|seconds| seconds[side]);
+    json!({
+        "blocked_ns": totals.blocked_ns,
+        "blocked_ns_per_s": seconds.map(|_| row.rates[side].round() as u64),
+        "waits": waits,
+        "waits_per_s": waits.zip(seconds).map(|(waits, seconds)| waits as f64 / seconds),
+        "mean_wait_ns": row.means_ns()[side],
+    })
+}
+
+fn capture(diff: &Diff, side: usize) -> Value {
+    let capture = diff.captures[side];
+    let latency = &capture.open_latency;
+    let mut object = figures(diff, &diff.all, side);
+    object["host"] = json!(capture.meta.host);
+    object["window_ns"] = json!(capture.observed_ns());
+    object["open_latency"] = json!({
+        "opens": latency.opens(),
+        "mean_ns": diff.open_means_ns()[side],
+        "p50_below_ns": percentile_below_ns(latency, 50),
+        "p99_below_ns": percentile_below_ns(latency, 99),
+    });
+    object
+}
+
+fn cause(diff: &Diff, cause: Cause, row: &Row) -> Value {
+    let [before, after] = [0, 1].map(|side| {
+        let mut object = figures(diff, row, side);
+        object["detail"] = json!(row.leading[side].and_then(|found| found.detail_id()));
+        object
+    });
+    json!({
+        "id": cause.id(),
+        "change": row.rate_trend().id(),
+        "mean_wait_change": row.length_trend().id(),
+        "before": before,
+        "after": after,
+    })
+}
+
+pub fn write(diff: &Diff, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    let causes = diff.causes.iter().map(|(id, row)| cause(diff, *id, row));
+    let report = json!({
+        "schema": SCHEMA,
+        "headline": sentences::headline(diff),
+        "outcome": sentences::outcome(diff),
+        "changes": sentences::changes(diff),
+        "next": sentences::next(diff),
+        "normalized": diff.windows.is_some(),
+        "before": capture(diff, 0),
+        "after": capture(diff, 1),
+        "causes": Vec::from_iter(causes),
+        "notes": sentences::caveats(diff, view),
+    });
+    serde_json::to_writer_pretty(&mut *out, &report)?;
+    writeln!(out)
+}

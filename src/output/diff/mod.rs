@@ -1,0 +1,90 @@
+//! A comparison of two captures in each format.
+
+mod json;
+mod sentences;
+mod table;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use super::{Format, View, folded, svg, words};
+use crate::analysis::diff::Diff;
+pub use sentences::caveats;
+
+pub const FORMATS: [Format; 4] = [Format::Summary, Format::Json, Format::Folded, Format::Svg];
+
+/// Which kernel worker ran a job is chance, and would make every such stack look new.
+fn without_worker_numbers(stack: String) -> String {
+    const WORKER: &str = "kworker";
+    if !stack.contains(WORKER) {
+        return stack;
+    }
+    let is_worker = |frame: &str| {
+        frame
+            .strip_prefix(WORKER)
+            .is_some_and(|id| id.starts_with('/'))
+    };
+    let frames = stack
+        .split(';')
+        .map(|frame| if is_worker(frame) { WORKER } else { frame });
+    Vec::from_iter(frames).join(";")
+}
+
+/// Each stack's microseconds before and after, both for a window as long as the one before.
+fn stacks(diff: &Diff, view: &View) -> Vec<(String, [u64; 2])> {
+    let view = view.fitted(diff.captures[0]).fitted(diff.captures[1]);
+    let mut stacks = BTreeMap::<String, [u64; 2]>::new();
+    for (side, capture) in diff.captures.into_iter().enumerate() {
+        for (us, stack) in folded::lines(capture, &view, "") {
+            let sum = &mut stacks.entry(without_worker_numbers(stack)).or_default()[side];
+            *sum = sum.saturating_add(us);
+        }
+    }
+    let scale = diff.after_scale();
+    if scale != 1.0 {
+        for [_, after] in stacks.values_mut().filter(|[_, after]| *after > 0) {
+            *after = ((*after as f64 * scale).round() as u64).max(1);
+        }
+    }
+    stacks.into_iter().collect()
+}
+
+fn write_summary(diff: &Diff, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    let changes = sentences::changes(diff);
+    let next = sentences::next(diff)
+        .into_iter()
+        .flat_map(|next| words::labelled("Next", next));
+    let mut paragraphs = vec![
+        vec![sentences::headline(diff)],
+        table::causes(diff),
+        table::opens(diff),
+        words::block("Changes", changes)
+            .into_iter()
+            .chain(next)
+            .collect(),
+        [caveats(diff, view), sentences::provenance(diff)].concat(),
+    ];
+    paragraphs.retain(|lines| !lines.is_empty());
+    let paragraphs = Vec::from_iter(paragraphs.iter().map(|lines| lines.join("\n")));
+    writeln!(out, "{}", paragraphs.join("\n\n"))
+}
+
+/// The captures are already narrowed by `view`.
+pub fn write(format: Format, diff: &Diff, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    match format {
+        Format::Summary => write_summary(diff, view, out),
+        Format::Json => json::write(diff, view, out),
+        Format::Folded => (stacks(diff, view).iter())
+            .try_for_each(|(stack, [before, after])| writeln!(out, "{stack} {before} {after}")),
+        Format::Svg => {
+            let text = [
+                sentences::changes(diff),
+                sentences::provenance(diff),
+                caveats(diff, view),
+            ];
+            let title = sentences::headline(diff);
+            svg::differential::write(&title, &text.concat(), &stacks(diff, view), out)
+        }
+        _ => Err(io::Error::other("a diff has no such format")),
+    }
+}

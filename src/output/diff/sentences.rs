@@ -1,0 +1,137 @@
+//! The change in words.
+
+use crate::analysis::cause::Cause;
+use crate::analysis::diff::{Diff, Row, Trend};
+use crate::output::units::duration;
+use crate::output::{View, notes};
+
+const SIDES: [&str; 2] = ["Before", "After"];
+
+/// `better`, `worse`, `mixed` or `unchanged`, by the causes that changed and by open latency.
+pub fn outcome(diff: &Diff) -> &'static str {
+    let trends = diff.changes().map(|(_, row)| leading_trend(row));
+    let trends = Vec::from_iter(trends.chain([diff.open_trend()]));
+    let has = |wanted: [Trend; 2]| trends.iter().any(|trend| wanted.contains(trend));
+    match (
+        has([Trend::Gone, Trend::Fell]),
+        has([Trend::New, Trend::Rose]),
+    ) {
+        (false, false) => "unchanged",
+        (true, false) => "better",
+        (false, true) => "worse",
+        // A small cause that grew does not undo a cure, nor the reverse.
+        (true, true) => match diff.all.rates {
+            [before, after] if after * 2.0 < before => "better",
+            [before, after] if before * 2.0 < after => "worse",
+            _ => "mixed",
+        },
+    }
+}
+
+/// A task that does nothing but wait stays blocked all the time however fast the server gets;
+/// then only the length of its waits shows the change.
+fn leading_trend(row: &Row) -> Trend {
+    match row.rate_trend() {
+        Trend::Unchanged => row.length_trend(),
+        trend => trend,
+    }
+}
+
+pub fn rate(diff: &Diff, rate: f64) -> String {
+    let unit = if diff.windows.is_some() { "/s" } else { "" };
+    format!("{}{unit}", duration(rate.round() as u64))
+}
+
+fn lengths(trend: Trend, means_ns: [Option<u64>; 2]) -> Option<String> {
+    let [before, after] = means_ns.map(|ns| duration(ns.unwrap_or(0)));
+    (trend != Trend::Unchanged).then(|| format!("{} from {before} to {after}", trend.id()))
+}
+
+fn change(diff: &Diff, cause: Cause, row: &Row) -> String {
+    let [before, after] = row.rates.map(|value| rate(diff, value));
+    let time = match row.rate_trend() {
+        Trend::Gone => format!("is gone, from {before}"),
+        Trend::New => format!("is new, at {after}"),
+        Trend::Unchanged => format!("stayed near {after}"),
+        trend => format!("{} from {before} to {after}", trend.id()),
+    };
+    let mean = lengths(row.length_trend(), row.means_ns());
+    let mean = mean.map(|mean| format!("; its mean wait {mean}"));
+    format!("{} {time}{}", cause.id(), mean.unwrap_or_default())
+}
+
+fn opens(diff: &Diff) -> Option<String> {
+    lengths(diff.open_trend(), diff.open_means_ns()).map(|mean| format!("the mean open {mean}"))
+}
+
+pub fn headline(diff: &Diff) -> String {
+    let first = diff
+        .changes()
+        .next()
+        .map(|(cause, row)| change(diff, *cause, row));
+    let Some(first) = first.or_else(|| opens(diff)) else {
+        return "No change: the causes, their times and open latency are alike".into();
+    };
+    let (initial, rest) = outcome(diff).split_at(1);
+    format!("{}{rest}: {first}", initial.to_uppercase())
+}
+
+pub fn changes(diff: &Diff) -> Vec<String> {
+    let causes = diff.changes().map(|(cause, row)| {
+        let meaning = match row
+            .leading
+            .map(|leading| leading.map(|found| found.meaning()))
+        {
+            [Some(before), Some(after)] if before != after => {
+                format!("was: {before}; now: {after}")
+            }
+            [before, after] => before.or(after).unwrap_or_default(),
+        };
+        format!("{} ({meaning})", change(diff, *cause, row))
+    });
+    causes.chain(opens(diff)).collect()
+}
+
+/// The step for the cause that grew most.
+pub fn next(diff: &Diff) -> Option<&'static str> {
+    let grew = |row: &Row| matches!(leading_trend(row), Trend::New | Trend::Rose);
+    let (_, row) = diff.changes().find(|(_, row)| grew(row))?;
+    Some(row.leading[1]?.next())
+}
+
+pub fn provenance(diff: &Diff) -> Vec<String> {
+    let sides = SIDES.iter().zip(diff.captures);
+    (sides.map(|(side, capture)| format!("{side}: {}", notes::provenance(&capture.meta)))).collect()
+}
+
+pub fn caveats(diff: &Diff, view: &View) -> Vec<String> {
+    let mut lines = vec![match diff.windows {
+        Some(_) => "Times are compared for each second of their window.".to_owned(),
+        None => "Folded stacks have no window, so times are compared as they are.".to_owned(),
+    }];
+    let [before, after] = diff.captures.map(|capture| {
+        let meta = &capture.meta;
+        (
+            &meta.scope,
+            meta.min_block_ns,
+            meta.max_block_ns,
+            meta.state_mask,
+        )
+    });
+    if before != after && diff.windows.is_some() {
+        lines.push(
+            "The traces differ in --scope, -m, -M or --state, so they may not compare.".into(),
+        );
+    }
+    let [before, after] = diff
+        .captures
+        .map(|capture| notes::caveats_in(view, capture));
+    if before == after {
+        lines.extend(before);
+    } else {
+        for (side, notes) in SIDES.iter().zip([before, after]) {
+            lines.extend(notes.iter().map(|note| format!("{side}: {note}")));
+        }
+    }
+    lines
+}
