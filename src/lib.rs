@@ -6,6 +6,8 @@ mod analysis;
 mod capture;
 mod child;
 mod cli;
+#[cfg(any(test, fuzzing))]
+mod exercise;
 mod input;
 mod output;
 #[cfg(feature = "record")]
@@ -16,6 +18,8 @@ mod recording;
 mod symbolize;
 
 pub use cli::run;
+#[cfg(fuzzing)]
+pub use exercise::fuzz_report;
 
 /// Runs `explain` on any bytes, in both formats; for fuzz/.
 #[cfg(fuzzing)]

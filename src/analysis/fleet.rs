@@ -9,11 +9,13 @@ use super::diagnosis::{Diagnoses, SLOW_REPLY_NS};
 use super::filter::server_of;
 use crate::capture::Totals;
 
-/// A host has stalled if its slow waits add up to this and to a hundredth of its window...
-const STALL_NS: u64 = 100_000_000;
-const STALL_WINDOW_DIVISOR: u64 = 100;
-/// ...or if one of them took this long.
+/// A host has stalled if its slow waits add up to this, kept between a hundredth and a half of
+/// its window: a healthy one has a hiccup now and then.
+const STALL_NS: u64 = 500_000_000;
+/// One wait of this length is a stall in any window.
 const LONG_WAIT_NS: u64 = 1_000_000_000;
+/// Among quick waits, the longest still counts as slow from this length on.
+const OUTLIER_NS: u64 = 100_000_000;
 
 #[derive(Default)]
 pub struct Host<'a> {
@@ -33,8 +35,11 @@ impl Host<'_> {
     }
 
     fn is_stall(&self, slow: &Totals) -> bool {
-        slow.longest_ns >= LONG_WAIT_NS
-            || slow.blocked_ns >= STALL_NS.max(self.window_ns / STALL_WINDOW_DIVISOR)
+        let enough_ns = match self.window_ns {
+            0 => STALL_NS,
+            window_ns => STALL_NS.clamp(window_ns / 100, window_ns / 2),
+        };
+        slow.longest_ns >= LONG_WAIT_NS || slow.blocked_ns >= enough_ns
     }
 
     pub fn stalled(&self) -> bool {
@@ -118,7 +123,7 @@ fn slow_part(totals: &Totals) -> Option<Totals> {
     if totals.blocked_ns / totals.waits.max(1) >= SLOW_REPLY_NS {
         return Some(*totals);
     }
-    (totals.longest_ns >= STALL_NS).then_some(Totals {
+    (totals.longest_ns >= OUTLIER_NS).then_some(Totals {
         blocked_ns: totals.longest_ns,
         ..*totals
     })

@@ -131,3 +131,19 @@ impl JsonMeter {
         Err(Excess(what))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::capture::ReadError;
+
+    #[test]
+    fn endless_input_is_refused_at_the_limit() {
+        let drain = |bytes| {
+            let mut input = Limited::new(io::repeat(0).take(bytes), "unpacks to");
+            io::copy(&mut input, &mut io::sink()).map_err(ReadError::from)
+        };
+        assert_eq!(drain(MAX_BYTES).unwrap(), MAX_BYTES);
+        assert!(matches!(drain(u64::MAX), Err(ReadError::TooLarge(_))));
+    }
+}

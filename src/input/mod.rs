@@ -2,8 +2,6 @@
 
 mod folded;
 pub mod paste;
-#[cfg(test)]
-mod tests;
 
 use std::io::Read;
 

@@ -1,6 +1,12 @@
 //! Runs the binary on saved input; needs no root.
 
+mod bad_input;
+mod diff;
+mod edit;
 mod explain;
+mod filters;
+mod fleet;
+mod redact;
 
 use std::io::{Seek, Write};
 use std::process::{Command, Output};

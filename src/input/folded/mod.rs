@@ -4,6 +4,8 @@
 
 mod lines;
 mod pairs;
+#[cfg(test)]
+mod tests;
 
 use std::io::Read;
 

@@ -1,5 +1,7 @@
 //! The change in words.
 
+use serde::Serialize;
+
 use crate::analysis::cause::Cause;
 use crate::analysis::diff::{Diff, Row, Trend};
 use crate::output::units::duration;
@@ -7,8 +9,17 @@ use crate::output::{View, notes};
 
 const SIDES: [&str; 2] = ["Before", "After"];
 
-/// `better`, `worse`, `mixed` or `unchanged`, by the causes that changed and by open latency.
-pub fn outcome(diff: &Diff) -> &'static str {
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Better,
+    Worse,
+    Mixed,
+    Unchanged,
+}
+
+/// By the causes that changed, and by open latency.
+pub fn outcome(diff: &Diff) -> Outcome {
     let trends = diff.changes().map(|(_, row)| leading_trend(row));
     let trends = Vec::from_iter(trends.chain([diff.open_trend()]));
     let has = |wanted: [Trend; 2]| trends.iter().any(|trend| wanted.contains(trend));
@@ -16,14 +27,14 @@ pub fn outcome(diff: &Diff) -> &'static str {
         has([Trend::Gone, Trend::Fell]),
         has([Trend::New, Trend::Rose]),
     ) {
-        (false, false) => "unchanged",
-        (true, false) => "better",
-        (false, true) => "worse",
+        (false, false) => Outcome::Unchanged,
+        (true, false) => Outcome::Better,
+        (false, true) => Outcome::Worse,
         // A small cause that grew does not undo a cure, nor the reverse.
         (true, true) => match diff.all.rates {
-            [before, after] if after * 2.0 < before => "better",
-            [before, after] if before * 2.0 < after => "worse",
-            _ => "mixed",
+            [before, after] if after * 2.0 < before => Outcome::Better,
+            [before, after] if before * 2.0 < after => Outcome::Worse,
+            _ => Outcome::Mixed,
         },
     }
 }
@@ -38,7 +49,11 @@ fn leading_trend(row: &Row) -> Trend {
 }
 
 pub fn rate(diff: &Diff, rate: f64) -> String {
-    let unit = if diff.windows.is_some() { "/s" } else { "" };
+    let unit = if diff.windows.is_some() && rate > 0.0 {
+        "/s"
+    } else {
+        ""
+    };
     format!("{}{unit}", duration(rate.round() as u64))
 }
 
@@ -64,16 +79,28 @@ fn opens(diff: &Diff) -> Option<String> {
     lengths(diff.open_trend(), diff.open_means_ns()).map(|mean| format!("the mean open {mean}"))
 }
 
+fn grew(row: &Row) -> bool {
+    matches!(leading_trend(row), Trend::New | Trend::Rose)
+}
+
+/// The largest change that bears out the outcome; of a mixed one, the largest each way.
 pub fn headline(diff: &Diff) -> String {
-    let first = diff
-        .changes()
-        .next()
-        .map(|(cause, row)| change(diff, *cause, row));
-    let Some(first) = first.or_else(|| opens(diff)) else {
-        return "No change: the causes, their times and open latency are alike".into();
+    let largest = |growing: bool| {
+        let (cause, row) = diff.changes().find(|(_, row)| grew(row) == growing)?;
+        Some(change(diff, *cause, row))
     };
-    let (initial, rest) = outcome(diff).split_at(1);
-    format!("{}{rest}: {first}", initial.to_uppercase())
+    let (word, clauses) = match outcome(diff) {
+        Outcome::Unchanged => {
+            return "No change: the causes, their times and open latency are alike".into();
+        }
+        Outcome::Better => ("Better", vec![largest(false)]),
+        Outcome::Worse => ("Worse", vec![largest(true)]),
+        Outcome::Mixed => ("Mixed", vec![largest(false), largest(true)]),
+    };
+    let clauses = clauses
+        .into_iter()
+        .filter_map(|clause| clause.or_else(|| opens(diff)));
+    format!("{word}: {}", Vec::from_iter(clauses).join(", but "))
 }
 
 pub fn changes(diff: &Diff) -> Vec<String> {
@@ -94,7 +121,6 @@ pub fn changes(diff: &Diff) -> Vec<String> {
 
 /// The step for the cause that grew most.
 pub fn next(diff: &Diff) -> Option<&'static str> {
-    let grew = |row: &Row| matches!(leading_trend(row), Trend::New | Trend::Rose);
     let (_, row) = diff.changes().find(|(_, row)| grew(row))?;
     Some(row.leading[1]?.next())
 }
