@@ -7,6 +7,7 @@ mod explain;
 mod filters;
 mod fleet;
 mod redact;
+mod report;
 
 use std::io::{Seek, Write};
 use std::process::{Command, Output};
