@@ -93,7 +93,8 @@ fn caveats(sources: &[Source]) -> impl Iterator<Item = String> + use<> {
             "The captures differ in --scope, -m or -M, so their hosts may not compare.",
         ),
     ];
-    (caveats.into_iter()).filter_map(|(applies, text)| applies.then(|| text.to_owned()))
+    let applying = caveats.into_iter().filter(|(applies, _)| *applies);
+    applying.map(|(_, text)| text.to_owned())
 }
 
 pub fn combine(sources: &[Source], layout: &Layout) -> Meta {
