@@ -1,5 +1,6 @@
 //! `offwake-nfs report`: renders saved captures or folded stacks.
 
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -22,7 +23,8 @@ pub struct ReportArgs {
 
 pub fn run(args: &ReportArgs) -> Result<()> {
     let view = args.filters.view(&args.output);
-    let capture = load::merged(&args.inputs, &view)?;
+    // The process ends next, so freeing a large capture piece by piece would only waste time.
+    let capture = ManuallyDrop::new(load::merged(&args.inputs, &view)?);
     deliver::check_files(&args.output.files)?;
     deliver::to_files(&capture, &view, &args.output.files)?;
     let format = args.output.format().unwrap_or_else(deliver::default_format);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use ahash::AHashMap;
+use indexmap::IndexMap;
 
 use super::{Root, Sides, View, names, units};
 use crate::analysis::chain::{Chain, Chains};
@@ -25,10 +25,14 @@ impl Folder<'_> {
         frame.map_or("-", |frame| &self.frames[frame])
     }
 
-    fn fold(&self, pair: &Pair) -> String {
-        let mut line = String::new();
+    /// Appends the pair's stack to `line`.
+    fn fold(&self, pair: &Pair, line: &mut String) {
         let mut push = |name: &str, tag: &str| {
-            line.extend([name, if name == "-" { "" } else { tag }, ";"]);
+            line.push_str(name);
+            if !tag.is_empty() && name != "-" {
+                line.push_str(tag);
+            }
+            line.push(';');
         };
         let blocked = pair
             .blocked
@@ -60,15 +64,14 @@ impl Folder<'_> {
             push(waker, self.waker_tag);
         }
         line.pop();
-        line
     }
 
     fn hops(&self, chain: &Chain) -> BTreeMap<String, u64> {
         let mut hops = BTreeMap::<String, u64>::new();
         for (&pair, &ns) in chain.links().iter().flat_map(|link| &link.1.blocked_on) {
-            let sum = hops
-                .entry(self.fold(&self.capture.pairs[pair]))
-                .or_default();
+            let mut hop = String::new();
+            self.fold(&self.capture.pairs[pair], &mut hop);
+            let sum = hops.entry(hop).or_default();
             *sum = sum.saturating_add(ns);
         }
         hops
@@ -129,27 +132,27 @@ pub fn lines(capture: &Capture, view: &View, waker_tag: &str) -> Vec<(u64, Strin
             .collect(),
     };
     let diagnoses = Diagnoses::new(capture);
-    let mut sums = AHashMap::<String, (u64, Vec<PairId>)>::new();
+    let chains = view.chain.then(|| Chains::new(&diagnoses));
+    // This map keeps hashes and the order of insertion, which spares long keys much work.
+    let mut sums = IndexMap::<String, (u64, Vec<PairId>), ahash::RandomState>::default();
+    let mut stack = String::new();
     let pairs = capture.pairs.iter().enumerate();
     for (id, pair) in pairs.filter(|(_, pair)| pair.role == Role::InScope) {
-        let stack = match root(&diagnoses, view.root, id) {
-            Some(root) => format!("{root};{}", folder.fold(pair)),
-            None => folder.fold(pair),
-        };
-        let (sum, pairs) = sums.entry(stack).or_default();
+        stack.clear();
+        stack.extend(root(&diagnoses, view.root, id).map(|root| root + ";"));
+        folder.fold(pair, &mut stack);
+        let (sum, chained) = sums.entry(stack.clone()).or_default();
         *sum = sum.saturating_add(pair.value_ns());
-        pairs.push(id);
+        chained.extend(view.chain.then_some(id));
     }
-    let chains = view.chain.then(|| Chains::new(&diagnoses));
-    let hops = |pairs| match &chains {
-        Some(chains) => folder.hops(&chains.of_pairs(pairs)),
-        None => BTreeMap::new(),
-    };
-    let mut lines: Vec<_> = sums
-        .into_iter()
-        .flat_map(|(stack, (ns, pairs))| split(stack, ns, hops(pairs)))
-        .filter(|(us, _)| *us > 0)
-        .collect();
+    let mut lines = Vec::with_capacity(sums.len());
+    for (stack, (ns, chained)) in sums {
+        match &chains {
+            Some(chains) => lines.extend(split(stack, ns, folder.hops(&chains.of_pairs(chained)))),
+            None => lines.push((units::microseconds(ns), stack)),
+        }
+    }
+    lines.retain(|(us, _)| *us > 0);
     lines.sort_unstable();
     lines
 }

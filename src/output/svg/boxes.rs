@@ -46,7 +46,7 @@ fn children<'a, const N: usize>(
         let Some(rest) = stack.get(start..) else {
             continue;
         };
-        let name = rest.split_once(';').map_or(rest, |parts| parts.0);
+        let name = &rest[..memchr::memchr(b';', rest.as_bytes()).unwrap_or(rest.len())];
         let (child, members) = children.entry(name).or_insert_with(|| {
             let stack = &stack[..start + name.len()];
             (
