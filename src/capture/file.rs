@@ -6,12 +6,11 @@
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
 use flate2::Compression;
-use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 
 use super::Capture;
-use super::limits::{Excess, JsonMeter, Limited};
+use super::limits::{Excess, JsonMeter, Limited, Unpacker};
 
 pub const FORMAT_VERSION: u32 = 1;
 const FORMAT_NAME: &str = "offwake-nfs capture";
@@ -120,7 +119,7 @@ fn unpacked<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let is_gzip = !magic.is_empty() && GZIP_MAGIC.starts_with(&magic);
     let input = Limited::new(io::Cursor::new(magic).chain(input), "holds");
     Ok(match is_gzip {
-        true => Box::new(Limited::new(MultiGzDecoder::new(input), "unpacks to")),
+        true => Box::new(Limited::new(Unpacker::new(input), "unpacks to")),
         false => Box::new(input),
     })
 }

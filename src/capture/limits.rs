@@ -2,8 +2,13 @@
 
 use std::io::{self, Read};
 
+use flate2::read::MultiGzDecoder;
+
 /// Of a file, and again of what it unpacks to.
 const MAX_BYTES: u64 = 512 << 20;
+/// Real input packs to a tenth or a fiftieth, and a bomb to a thousandth.
+const MAX_PACKING: u64 = 200;
+const PACKING_ALLOWANCE_BYTES: u64 = 32 << 20;
 /// Of a line of folded stacks, and of one value in a capture.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
 pub const MAX_STACK_DEPTH: usize = 4096;
@@ -56,6 +61,33 @@ impl<R: Read> Read for Limited<R> {
             ..=MAX_BYTES => Ok(count),
             _ => Err(io::Error::other(too_many_bytes(self.verb))),
         }
+    }
+}
+
+/// Unpacks gzip, and gives up on a bomb long before the limit on size would.
+pub(super) struct Unpacker<R> {
+    decoder: MultiGzDecoder<Limited<R>>,
+    bytes: u64,
+}
+
+impl<R: Read> Unpacker<R> {
+    pub fn new(packed: Limited<R>) -> Self {
+        Self {
+            decoder: MultiGzDecoder::new(packed),
+            bytes: 0,
+        }
+    }
+}
+
+impl<R: Read> Read for Unpacker<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.decoder.read(buffer)?;
+        self.bytes += count as u64;
+        if self.bytes > self.decoder.get_ref().bytes * MAX_PACKING + PACKING_ALLOWANCE_BYTES {
+            let what = format!("it unpacks to more than {MAX_PACKING} times its size");
+            return Err(io::Error::other(Excess(what)));
+        }
+        Ok(count)
     }
 }
 

@@ -47,6 +47,7 @@ fn each_limit_refuses_under_a_memory_cap() {
         (bomb("", "\0"), "not an offwake-nfs capture"),
         (bomb("a;b 1\n", "a"), "line 2 is longer than 1 MiB"),
         (bomb("", "\n"), "more than 5000000 lines"),
+        (bomb(HEADER, &format!("{:999},", "")), "200 times its size"),
         (bomb(HEADER, " "), "longer than 1 MiB"),
         (
             bomb(&format!("{HEADER}{{\"pairs\":["), "{},"),
