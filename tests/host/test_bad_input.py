@@ -1,10 +1,13 @@
 """Refusals come in one line before tracing starts, and names do no harm."""
 
 import ctypes
+import gzip
+import json
 import os
 import subprocess
 import time
 import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import pytest
 
@@ -109,3 +112,18 @@ def test_flamegraph_pl_takes_the_folded_stacks(scenario):
     assert (
         f"all ({total:,} samples".encode() in drawn.stdout and b"nfs4_atomic_open" in drawn.stdout
     )
+
+
+def test_redaction_covers_a_trace_and_its_rescued_capture(tmp_path):
+    gone = tmp_path / "gone"
+    gone.mkdir()
+    command = ["--", "rmdir", gone]
+    result = run_tool("--scope", "all", "--redact", "-o", gone / "x.svg", *command)
+    (rescued,) = [Path(word) for word in result.stderr.split() if word.endswith(".offwake")]
+    capture = json.loads(gzip.decompress(rescued.read_bytes()).splitlines()[1])
+    rescued.unlink()
+    assert result.returncode == 1 and "rmdir" not in result.stderr
+    assert (
+        capture["meta"]["host"].startswith("host-") and "rmdir" not in capture["meta"]["selection"]
+    )
+    assert all(task["name"].startswith("task-") for task in capture["tasks"])

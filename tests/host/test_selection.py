@@ -76,7 +76,7 @@ def test_a_binary_in_another_mount_namespace(tmp_path):
         *ALL, "--", "unshare", "--mount", "sh", "-c", script, tmp_path, WORKLOADS / "opener-static"
     )
     assert trace.lines and "[opener-static+" not in trace.stdout and not os.listdir(tmp_path)
-    assert "opener-static" in {line.task for line in trace.having("read")}
+    assert trace.having("__libc_start_call_main")  # The static binary's own copy.
 
 
 def test_a_process_that_exits_or_execs_at_once_keeps_its_symbols():

@@ -69,7 +69,9 @@ fn no_name_is_left_in_any_output() {
     let folded =
         "payroll;/opt/acme/x.py:run:3;[ledger];payroll::go;nfs4_delay;--;192.168.1.1-manager 9";
     let folded = scratch.file("zeus.folded", folded);
-    let all = [".txt", ".json", ".folded", ".svg", ".offwake", ".pb.gz"];
+    let all = [
+        ".txt", ".json", ".folded", ".svg", ".offwake", ".pb.gz", ".html",
+    ];
     for options in [
         &["--format", "stacks", "--chain", "--by", "file"][..],
         &[&folded, "--by", "host"],

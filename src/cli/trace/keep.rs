@@ -68,13 +68,13 @@ pub fn save_all(capture: &Capture, view: &View, directory: &Path) -> Result<Vec<
 }
 
 /// After an output has failed.
-pub fn rescue(capture: &Capture) {
+pub fn rescue(capture: &Capture, view: &View) {
     // The spare directories first: the failure was most likely in the current one.
     let mut directories: Vec<_> = directories().collect();
     directories.sort_by_key(|directory| !SPARE_DIRECTORIES.map(Path::new).contains(&&**directory));
     match directories
         .iter()
-        .find_map(|directory| save_capture(capture, &View::default(), directory).ok())
+        .find_map(|directory| save_capture(capture, view, directory).ok())
     {
         Some(path) => note(format_args!(
             "Saved the capture as {} instead; render it with `offwake-nfs report`",

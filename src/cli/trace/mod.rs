@@ -16,7 +16,7 @@ pub use args::TraceArgs;
 
 use super::args::Cli;
 use super::{deliver, note, print};
-use crate::capture::{Meta, Scope, Stacks};
+use crate::capture::{Capture, Meta, Scope, Stacks};
 use crate::output::{Format, View, jsonl, notes, units};
 use crate::probe::Request;
 use crate::symbolize::OpenListener;
@@ -72,7 +72,12 @@ fn bcc_header(meta: &Meta, duration: Option<Duration>) -> String {
     format!("Tracing blocked time (us) by {stacks} off-CPU and waker stack{end}")
 }
 
-fn progress(meta: &Meta, duration: Option<Duration>) -> String {
+fn progress(meta: &Meta, view: &View, duration: Option<Duration>) -> String {
+    let capture = Capture {
+        meta: meta.clone(),
+        ..Capture::default()
+    };
+    let meta = &view.narrow(&capture).meta; // Redacted, if that was asked for.
     let end = match duration {
         Some(duration) => format!("for {}", units::duration(nanoseconds(duration))),
         None => "until Ctrl-C".into(),
@@ -119,7 +124,7 @@ pub fn run(args: &TraceArgs) -> Result<()> {
         let signalled = session::catch_signals()?;
         match has_bcc_header {
             true => print(|out| writeln!(out, "{}", bcc_header(&meta, args.duration)))?,
-            false => note(progress(&meta, args.duration)),
+            false => note(progress(&meta, &view, args.duration)),
         }
         session::wait_for_end(probes, args.duration, &args.command, &signalled)
     })?;
@@ -147,5 +152,5 @@ pub fn run(args: &TraceArgs) -> Result<()> {
         note(format_args!("Saved {}", path.display()));
     }
     let outcome = asked_for.and(kept).and(blank_line).and(printed);
-    outcome.inspect_err(|_| keep::rescue(&capture))
+    outcome.inspect_err(|_| keep::rescue(&capture, &view))
 }

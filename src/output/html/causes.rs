@@ -19,7 +19,7 @@ pub fn rows(diagnoses: &Diagnoses, verdict: &Verdict) -> Vec<Value> {
             "time": duration(totals.blocked_ns),
             "share": percent(totals.blocked_ns, blocked_ns),
             "width": extent(totals.blocked_ns, blocked_ns),
-            "waits": (totals.waits > 0).then(|| count(totals.waits, "wait")),
+            "waits": diagnoses.capture.counts_waits().then(|| count(totals.waits, "wait")),
             "explanation": verdict.explanation(&leading),
             "parts": Vec::from_iter(verdict.parts(cause).iter().map(|part| part.trim())),
             "chain": is_major.then(|| chain(&verdict.chain(cause))),

@@ -18,7 +18,7 @@ fn was_traced(meta: &Meta) -> bool {
 }
 
 pub fn provenance(meta: &Meta) -> Option<String> {
-    was_traced(meta).then(|| notes::provenance(meta))
+    (was_traced(meta) || meta.folded.is_some()).then(|| notes::provenance(meta))
 }
 
 pub fn files(capture: &Capture, filters: &Filters) -> Value {

@@ -21,8 +21,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::verdict::Verdict;
-use super::{Sides, View, notes};
+use super::{Sides, View, fleet, notes};
 use crate::analysis::diagnosis::Diagnoses;
+use crate::analysis::fleet::Fleet;
 use crate::analysis::timeline;
 use crate::capture::Capture;
 use filters::Filters;
@@ -55,6 +56,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         "provenance": context::provenance(&capture.meta),
         "next": verdict.next(),
         "caveats": notes::caveats_in(view, capture),
+        "fleet": Fleet::of(&diagnoses).map(|hosts| fleet::summary(&hosts).join("\n")),
         "causes": causes::rows(&diagnoses, &verdict),
         "graph": graph.map(|graph| json!({
             "data": embedded(&graph.data),

@@ -49,7 +49,7 @@ fn waterfall(diagnoses: &Diagnoses, timeline: &Timeline, filters: &Filters) -> V
     let rest = rest.iter().filter(|(ns, _)| *ns > 0);
     let rest = Vec::from_iter(rest.map(|(ns, place)| format!("{} {place}", duration(*ns))));
 
-    let mut facts = vec![words::task(&capture.tasks[open.task])];
+    let mut facts = vec![words::task_in(capture, open.task)];
     facts.extend(open.flags.as_deref().map(|flags| plain(flags).into()));
     facts.push(plain(open.result.as_deref().unwrap_or("not seen to return")).into());
     facts.push(if open.began_earlier {
@@ -74,7 +74,7 @@ fn step(diagnoses: &Diagnoses, step: &Step, open_ns: u64, filters: &Filters) -> 
     let mut facts = vec![words::explanation(diagnosis, operation(pair))];
     facts.extend(wait.rpc.iter().flat_map(rpc_facts));
     if let Some(holder) = wait.wants.and_then(|lock| lock.holder) {
-        let holder = words::task(&capture.tasks[holder]);
+        let holder = words::task_in(capture, holder);
         facts.push(format!("first held by {holder}"));
     }
     facts.push(words::ending(Waker::of(capture, pair)));

@@ -76,6 +76,7 @@ fn draw(lines: &[String], mut colours: PaletteMap) -> io::Result<String> {
     options.name_type = "Frame:".into();
     options.image_width = Some(WIDTH);
     options.min_width = 0.0;
+    options.font_width = 0.62; // inferno's guess is too narrow for the usual monospace fonts.
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.bgcolors = Some(BackgroundColor::Flat(Color::new(255, 255, 255)));
     options.palette_map = Some(&mut colours);
