@@ -79,7 +79,9 @@ impl<'obj> Probes<'obj> {
         ring.add(&skel.maps.events, {
             let (records, window) = (records.clone(), window.clone());
             move |bytes| {
-                decode::event(bytes, window.get()).map(|record| records.send(record));
+                if let Some(record) = decode::event(bytes, window.get()) {
+                    let _ = records.send(record);
+                }
                 0
             }
         })?;

@@ -58,7 +58,7 @@ pub fn store<T: Copy>(global: &mut T, value: T) {
     unsafe { std::ptr::write_volatile(global, value) }
 }
 
-/// A kprobe's perf event. libbpf would go by name, which is slow and may be ambiguous.
+/// A kprobe's perf event. libbpf would go by name, which several functions may share.
 pub fn open_kprobe(event_type: u32, address: u64) -> io::Result<OwnedFd> {
     let size = size_of::<perf_event_attr>() as u32;
     let mut attributes = perf_event_attr {

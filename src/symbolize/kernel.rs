@@ -30,7 +30,7 @@ pub fn symbols<'a>(table: &'a KernelSymbols, stack: &Stack<u64>) -> Vec<Option<S
         match (&kept[..], &symbol) {
             // An exit probe runs a function from a trampoline that the function itself called.
             ([.., Some(inner), None], Some(outer)) if inner.range == outer.range => {
-                drop(kept.pop())
+                kept.pop();
             }
             _ => kept.push(symbol),
         }

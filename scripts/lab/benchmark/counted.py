@@ -81,11 +81,11 @@ def compare_with_bcc(bcc: list[str], path: Path, untraced: float, idle: dict[str
         if not flags:
             for scope, cost in idle.items():
                 row(f"Bystander, `--scope {scope}`", cost.added, "bcc", theirs.added, 1 / 25)
-    # bcc's last run, with its files cached, against our worst scope.
-    start_s = max(cost.start_s for cost in (mine, idle["nfs"]))
-    peak_bytes = max(cost.peak_bytes for cost in (mine, idle["nfs"]))
-    row("Start to `Tracing`, millions", start_s * 1e3, "bcc", theirs.start_s * 1e3, 1 / 5)
-    row("Peak memory, KiB", peak_bytes / 1024, "bcc", theirs.peak_bytes / 1024, 1 / 4)
+    # Against bcc's last run, when its files are cached.
+    for scope, cost in ("all", mine), ("nfs", idle["nfs"]):
+        flag = f"`--scope {scope}`"
+        row(f"Start, {flag}, millions", cost.start_s * 1e3, "bcc", theirs.start_s * 1e3, 1 / 5)
+        row(f"Peak KiB, {flag}", cost.peak_bytes / 1024, "bcc", theirs.peak_bytes / 1024, 1 / 4)
     print(f"\nUntraced, an open and close takes {opens[0]:,.0f} instructions.")
 
 
