@@ -65,7 +65,8 @@ static __always_inline bool is_asleep(struct task_struct *task)
 	asm volatile("" ::: "memory");
 	u32 state = state_of(task);
 
-	return state && !(state & (TASK_DEAD | TASK_WAKING)) && !BPF_CORE_READ_BITFIELD(task, on_cpu);
+	return state && !(state & (TASK_DEAD | TASK_WAKING)) &&
+	       !BPF_CORE_READ_BITFIELD(task, on_cpu);
 }
 
 static __always_inline u64 saved_stack_pointer(struct task_struct *task)
@@ -106,10 +107,12 @@ static __noinline int adopt(struct task_struct *task, struct sighting *seen)
 	if (thread->phase != PHASE_RUNNING || !is_asleep(task) || switches_of(task) != switches)
 		return 0;
 	thread->marked |= seen->selected;
-	if (seen->selected && scratch->class & CLASS_OPEN_CALL && !(thread->open.flags & OPEN_ACTIVE))
+	if (seen->selected && scratch->class & CLASS_OPEN_CALL &&
+	    !(thread->open.flags & OPEN_ACTIVE))
 		begin_open(thread, wait->start_ns, 0, OPEN_BEGAN_EARLIER);
 	begin_wait(SLOT_CENSUS, seen->tid, PHASE_ASLEEP, seen->rpc);
-	if (!is_asleep(task) && thread->phase == PHASE_ASLEEP && thread->wait.flags & WAIT_BEGAN_EARLIER)
+	if (!is_asleep(task) && thread->phase == PHASE_ASLEEP &&
+	    thread->wait.flags & WAIT_BEGAN_EARLIER)
 		thread->phase = PHASE_RUNNING;
 	return 0;
 }
@@ -129,8 +132,10 @@ static __always_inline void mark_running(u32 tid)
 static __always_inline void settle(struct thread *thread, u32 tid)
 {
 	if (thread->awaits_rpc)
-		settle_rpc(SLOT_CENSUS, thread, tid, thread->phase == PHASE_ASLEEP ? window_end_ns : thread->wait.woke_ns);
-	if (thread->open.flags & OPEN_ACTIVE && ns_in_window(thread->open.start_ns, window_end_ns) >= config.slow_ns)
+		settle_rpc(SLOT_CENSUS, thread, tid,
+			   thread->phase == PHASE_ASLEEP ? window_end_ns : thread->wait.woke_ns);
+	if (thread->open.flags & OPEN_ACTIVE &&
+	    ns_in_window(thread->open.start_ns, window_end_ns) >= config.slow_ns)
 		report_stashed_waits(thread, tid);
 }
 
@@ -142,7 +147,9 @@ int take_census(struct bpf_iter__task *ctx)
 
 	if (!task || !scratch)
 		return 0;
-	struct sighting seen = { .task = as_number(scratch, task), .tid = task->pid, .call.number = -1 };
+	struct sighting seen = { .task = as_number(scratch, task),
+				 .tid = task->pid,
+				 .call.number = -1 };
 
 	if (census == CENSUS_CHOOSE) {
 		if (!tracer_pid)

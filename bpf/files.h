@@ -13,7 +13,8 @@ static __always_inline bool walk_has_last_name(struct nameidata *walk)
 {
 	if (bpf_core_field_exists(walk->last_type))
 		return BPF_CORE_READ(walk, last_type) == LAST_NORM;
-	return BPF_CORE_READ_BITFIELD_PROBED((struct nameidata___enum *)walk, last_type) == LAST_NORM;
+	return BPF_CORE_READ_BITFIELD_PROBED((struct nameidata___enum *)walk, last_type) ==
+	       LAST_NORM;
 }
 
 /* A path walk stands in a directory, and has either entered its latest name or is looking it up. */
@@ -33,7 +34,8 @@ static __always_inline void aim_at_walk(struct scratch *scratch, struct nameidat
 	scratch->pending_hash_len = hash_len;
 }
 
-static __always_inline void aim_at_descriptor(struct scratch *scratch, struct task_struct *task, u32 fd)
+static __always_inline void aim_at_descriptor(struct scratch *scratch, struct task_struct *task,
+					      u32 fd)
 {
 	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
 
@@ -61,7 +63,8 @@ __noinline int find_nfs_file(u32 slot, u64 task_address, u32 tid, u64 syscall, u
 		scratch->dentry = thread->hinted_dentry;
 	} else if (walk) {
 		aim_at_walk(scratch, walk);
-	} else if (syscall < 512 && config.fd_syscalls[at_most(syscall / 64, 7)] >> syscall % 64 & 1) {
+	} else if (syscall < 512 &&
+		   config.fd_syscalls[at_most(syscall / 64, 7)] >> syscall % 64 & 1) {
 		aim_at_descriptor(scratch, task, first_argument);
 	}
 	return is_on_nfs(scratch->dentry);
@@ -78,7 +81,8 @@ __noinline long file_id(u32 slot, u64 task)
 	u64 id = mix(mix(mix(0, scratch->mount), scratch->dentry), scratch->pending_hash_len);
 
 	/* A dentry's memory is reused, and a dentry may be renamed. */
-	id = mix(mix(id, BPF_CORE_READ(dentry, d_name.hash_len)), BPF_CORE_READ(dentry, d_inode, i_ino));
+	id = mix(mix(id, BPF_CORE_READ(dentry, d_name.hash_len)),
+		 BPF_CORE_READ(dentry, d_inode, i_ino));
 	if (is_announced(id))
 		return id;
 	new_path_event(scratch, EVENT_FILE, id);
@@ -96,13 +100,15 @@ static __always_inline bool has_waiters(struct inode *inode)
 	return BPF_CORE_READ(inode, i_rwsem.count.counter) & RWSEM_FLAG_WAITERS;
 }
 
-/* The lock names its last reader even after that has left, so a reader must still be walking here. */
+/* The lock names its last reader even after that has left, so a reader must still be walking here.
+ */
 static __always_inline u64 holder_of(struct inode *inode)
 {
 	u64 owner = BPF_CORE_READ(inode, i_rwsem.owner.counter);
 	struct task_struct *task = (void *)(owner & ~RWSEM_OWNER_FLAGS);
 
-	if (owner & RWSEM_READER_OWNED && BPF_CORE_READ(task, nameidata, path.dentry, d_inode) != inode)
+	if (owner & RWSEM_READER_OWNED &&
+	    BPF_CORE_READ(task, nameidata, path.dentry, d_inode) != inode)
 		return 0;
 	return (u64)task;
 }

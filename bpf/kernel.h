@@ -205,7 +205,7 @@ struct maple_arange_64 {
 };
 struct mm_struct {
 	struct maple_tree mm_mt; /* Linux 6.1 */
-	struct rb_root mm_rb; /* earlier */
+	struct rb_root mm_rb;	 /* earlier */
 };
 struct vm_area_struct {
 	unsigned long vm_start, vm_end, vm_flags, vm_pgoff;

@@ -80,7 +80,8 @@ __noinline int end_open(u32 tid, u64 end_ns)
 	if (!(open->flags & (OPEN_RETURNED | OPEN_BEGAN_EARLIER)))
 		count_loss(LOSS_OPEN_END_MISSED, 0);
 	if (open->flags & OPEN_RETURNED && open->start_ns >= window_start_ns) {
-		__sync_fetch_and_add(&open_latency.log2_us[at_most(log2_of(duration_ns / 1000), 31)], 1);
+		__sync_fetch_and_add(
+			&open_latency.log2_us[at_most(log2_of(duration_ns / 1000), 31)], 1);
 		__sync_fetch_and_add(&open_latency.total_ns, duration_ns);
 	}
 	if (duration_ns < config.slow_ns)
@@ -109,7 +110,10 @@ static __always_inline void end_unseen_open(struct thread *thread, u32 tid)
 static __always_inline void begin_open(struct thread *thread, u64 now_ns, u32 mode, u32 flags)
 {
 	thread->open = (struct open_call){
-		.start_ns = now_ns, .last_ran_ns = now_ns, .mode = mode, .flags = flags | OPEN_ACTIVE,
+		.start_ns = now_ns,
+		.last_ran_ns = now_ns,
+		.mode = mode,
+		.flags = flags | OPEN_ACTIVE,
 	};
 }
 
@@ -132,7 +136,8 @@ static __always_inline int enter_open(struct open_flags *how)
 static __always_inline int leave_open(const void *result)
 {
 	u32 tid = bpf_get_current_pid_tgid();
-	struct thread *thread = gate_of(tid) && window_state == WINDOW_OPEN ? find_thread(tid) : NULL;
+	struct thread *thread =
+		gate_of(tid) && window_state == WINDOW_OPEN ? find_thread(tid) : NULL;
 	struct scratch *scratch = thread ? scratch_in(SLOT_OPEN) : NULL;
 
 	if (!scratch || !(thread->open.flags & OPEN_ACTIVE))

@@ -73,11 +73,12 @@ __noinline long announce_path(u32 slot, u64 task)
 	event->pid = visible_process_id(task);
 	event->device = BPF_CORE_READ(dentry, d_sb, s_dev);
 	event->fs_magic = BPF_CORE_READ(dentry, d_sb, s_magic);
-	bpf_probe_read_kernel_str(event->source, sizeof(event->source), BPF_CORE_READ(mount, mnt_devname));
+	bpf_probe_read_kernel_str(event->source, sizeof(event->source),
+				  BPF_CORE_READ(mount, mnt_devname));
 	scratch->path_length = 0;
 	if (scratch->pending_name)
-		event->names_in_mount =
-			append_name(scratch, (void *)scratch->pending_name, scratch->pending_hash_len >> 32);
+		event->names_in_mount = append_name(scratch, (void *)scratch->pending_name,
+						    scratch->pending_hash_len >> 32);
 	for (int step = 0; step < MAX_PATH_STEPS && step_towards_root(slot, first_mount); step++)
 		;
 	return announce(event->id, event,

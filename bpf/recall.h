@@ -77,7 +77,8 @@ __noinline int memo_matches(u32 side, u32 way, u64 bottom)
 
 	/* One word rules out most memos, and one copy is cheaper than a read for each place. */
 	if (read_word(bottom + memo->place[0] * 8) != memo->address[0] ||
-	    bpf_probe_read_kernel(memos->words, at_most(memo->place[0], RECALL_WORDS) * 8, (void *)bottom))
+	    bpf_probe_read_kernel(memos->words, at_most(memo->place[0], RECALL_WORDS) * 8,
+				  (void *)bottom))
 		return false;
 	for (u32 i = 1; i < RECALL_PLACES && i < memo->places; i++)
 		if (memos->words[memo->place[i] % RECALL_WORDS] != memo->address[i])
@@ -98,7 +99,8 @@ __noinline long recall_stack(u32 side, u64 bottom)
 		struct memo *memo = &memos->ways[way];
 
 		if (memo->id && memo->generation == ranges_generation &&
-		    memo->place[0] < words_above(scratch, bottom) && memo_matches(side, way, bottom)) {
+		    memo->place[0] < words_above(scratch, bottom) &&
+		    memo_matches(side, way, bottom)) {
 			memos->latest = way;
 			scratch->class = memo->class;
 			return memo->id;
@@ -233,7 +235,8 @@ __noinline int learn_stack(u32 side, u64 bottom, u64 id)
 }
 
 /* The id of the kernel stack of the subject, which is running, with its class in the scratch. */
-static __always_inline u64 current_stack_id(void *ctx, struct scratch *scratch, enum stack_side side)
+static __always_inline u64 current_stack_id(void *ctx, struct scratch *scratch,
+					    enum stack_side side)
 {
 	bool can_recall = config.syscall_entry.size;
 	u64 bottom = as_number(scratch, ctx);

@@ -20,7 +20,8 @@ static __always_inline bool rpcs_are_readable(void)
 __noinline long awaited_word(u64 task_field)
 {
 	struct wait_bit_queue_entry *wait =
-		(void *)task_field - bpf_core_field_offset(struct wait_bit_queue_entry, wq_entry.private);
+		(void *)task_field -
+		bpf_core_field_offset(struct wait_bit_queue_entry, wq_entry.private);
 	struct list_head *link = (void *)wait + bpf_core_field_offset(wait->wq_entry.entry);
 	struct list_head *next = BPF_CORE_READ(link, next);
 
@@ -96,7 +97,8 @@ static __always_inline void book_stage(struct thread *thread, u64 now_ns)
 
 	thread->wait.rpc.stage_ns[stage] += spent_ns;
 	thread->rpc_stage_since_ns = now_ns;
-	if (stage != STAGE_CLIENT && stage != STAGE_SERVER && spent_ns >= thread->rpc_longest_queue_ns) {
+	if (stage != STAGE_CLIENT && stage != STAGE_SERVER &&
+	    spent_ns >= thread->rpc_longest_queue_ns) {
 		thread->rpc_longest_queue_ns = spent_ns;
 		thread->rpc_longest_queue_name = thread->rpc_queue_name;
 	}
@@ -128,7 +130,8 @@ static __always_inline void read_request(struct thread *thread)
 		return;
 	/* The reply came before the RPC got to the queue for replies, or before we followed it. */
 	u64 sent_ns = BPF_CORE_READ(request, rq_xtime), since_ns = thread->rpc_stage_since_ns;
-	u64 at_server_ns = ns_in_window(sent_ns > since_ns ? sent_ns : since_ns, sent_ns + record->round_trip_ns);
+	u64 at_server_ns = ns_in_window(sent_ns > since_ns ? sent_ns : since_ns,
+					sent_ns + record->round_trip_ns);
 
 	record->stage_ns[STAGE_SERVER] += at_server_ns;
 	thread->rpc_stage_since_ns += at_server_ns;
@@ -144,7 +147,8 @@ __noinline int await_rpc(u32 slot, u32 tid, u64 address)
 		return 0;
 	struct rpc_xprt *transport = transport_of(rpc);
 
-	thread->wait.key.rpc_op = text_id(slot, (u64)BPF_CORE_READ(rpc, tk_msg.rpc_proc, p_name), 0);
+	thread->wait.key.rpc_op =
+		text_id(slot, (u64)BPF_CORE_READ(rpc, tk_msg.rpc_proc, p_name), 0);
 	thread->wait.key.rpc_server = text_id(slot, (u64)BPF_CORE_READ(transport, servername), 0);
 	thread->wait.rpc.started_ns = BPF_CORE_READ(rpc, tk_start);
 	thread->rpc_task = address;
@@ -176,7 +180,8 @@ __noinline int longest_stage(u32 tid)
 
 	*longest = at_most(thread->rpc_stage, STAGES - 1);
 	for (u32 stage = 0; stage < STAGES; stage++)
-		if (thread->wait.rpc.stage_ns[stage] > thread->wait.rpc.stage_ns[at_most(*longest, STAGES - 1)])
+		if (thread->wait.rpc.stage_ns[stage] >
+		    thread->wait.rpc.stage_ns[at_most(*longest, STAGES - 1)])
 			*longest = stage;
 	return *longest;
 }
@@ -248,8 +253,9 @@ static __always_inline void amend_last_wait(struct thread *thread, u32 tid, s32 
 		.status = status,
 	};
 	struct stash_key key = { .tid = tid, .index = thread->open.stashed - 1 };
-	struct wait *stashed =
-		thread->wait.flags & WAIT_STASHED ? bpf_map_lookup_elem(&stashed_waits, &key) : NULL;
+	struct wait *stashed = thread->wait.flags & WAIT_STASHED ?
+				       bpf_map_lookup_elem(&stashed_waits, &key) :
+				       NULL;
 
 	if (stashed)
 		set_status(stashed, status);

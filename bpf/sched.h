@@ -29,20 +29,22 @@ static __always_inline bool wants_both_sides(u32 role, struct thread *thread)
 }
 
 /* A timed open has a path walk, but for moments at either end in which only preemption strikes. */
-static __always_inline bool has_left_open(struct thread *thread, struct task_struct *task, bool sleeps)
+static __always_inline bool has_left_open(struct thread *thread, struct task_struct *task,
+					  bool sleeps)
 {
 	return !task->nameidata && (sleeps || thread->open.flags & OPEN_BEGAN_EARLIER);
 }
 
 static __noinline int switch_out(u64 *ctx)
 {
+	bool preempted = ctx[0];
 	struct task_struct *task = (void *)ctx[1];
-	/* Not the tracepoint's copy: that stays set when a signal or a waker has cancelled the sleep. */
+	/* The tracepoint's copy of the state stays set when a signal or a waker cancels a sleep. */
 	struct sighting seen = { .tid = task->pid, .state = state_of(task), .call.number = -1 };
 
 	if (!seen.tid || window_state == WINDOW_CLOSED)
 		return 0;
-	if (seen.state & TASK_DEAD && !(bool)ctx[0]) {
+	if (seen.state & TASK_DEAD && !preempted) {
 		forget(task);
 		return 0;
 	}
@@ -50,12 +52,14 @@ static __noinline int switch_out(u64 *ctx)
 		return 0;
 	struct thread *thread = gate_of(seen.tid) ? find_thread(seen.tid) : NULL;
 
-	if ((bool)ctx[0])
+	if (preempted)
 		seen.state = 0;
-	else if (seen.state == TASK_WAKING) /* The waker came first, and saved what this replaced. */
-		seen.state = thread && thread->state_when_woken ? thread->state_when_woken : TASK_INTERRUPTIBLE;
+	else if (seen.state == TASK_WAKING) /* The waker came first, and saved the state. */
+		seen.state = thread && thread->state_when_woken ? thread->state_when_woken :
+								  TASK_INTERRUPTIBLE;
 	seen.task = bpf_get_current_task();
-	seen.selected = may_be_in_scope(seen.state, thread) && is_selected(seen.task, task->tgid, seen.tid);
+	seen.selected =
+		may_be_in_scope(seen.state, thread) && is_selected(seen.task, task->tgid, seen.tid);
 	seen.is_manager = thread && thread->is_manager && seen.state;
 	if (config.nfs_details && is_uninterruptible(seen.state))
 		seen.held_lock = held_lock(seen.task);
@@ -85,7 +89,8 @@ static __noinline int switch_out(u64 *ctx)
 	if (thread && seen.state && wait->key.role == ROLE_NONE)
 		thread->marked = false;
 	if (wait->key.role != ROLE_NONE || (thread && thread->open.flags & OPEN_ACTIVE)) {
-		begin_wait(SLOT_SCHED, seen.tid, seen.state ? PHASE_ASLEEP : PHASE_RUNNABLE, seen.rpc);
+		begin_wait(SLOT_SCHED, seen.tid, seen.state ? PHASE_ASLEEP : PHASE_RUNNABLE,
+			   seen.rpc);
 	} else if (thread) {
 		thread->phase = PHASE_RUNNING;
 		close_gate_if_idle(thread, seen.tid);
@@ -112,8 +117,7 @@ int on_switch(u64 *ctx)
 {
 	struct task_struct *prev = (void *)ctx[1], *next = (void *)ctx[2];
 
-	if (state_of(prev) & suspect_states || gate_of(prev->pid) ||
-	    gate_of(next->pid)) {
+	if (state_of(prev) & suspect_states || gate_of(prev->pid) || gate_of(next->pid)) {
 		switch_out(ctx);
 		switch_in(next->pid);
 	}
@@ -146,19 +150,22 @@ static __always_inline struct thread *thread_being_woken(struct task_struct *tas
 /* Only sched_waking is sure to run in the waker. `interrupt` is what the preempt count says. */
 static __always_inline int note_waker(u64 *ctx, u32 interrupt)
 {
-	struct thread *thread = window_state == WINDOW_OPEN ? thread_being_woken((void *)ctx[0]) : NULL;
+	struct thread *thread =
+		window_state == WINDOW_OPEN ? thread_being_woken((void *)ctx[0]) : NULL;
 	struct scratch *scratch = thread ? scratch_in(SLOT_SCHED) : NULL;
 
 	if (!scratch)
 		return 0;
-	if (config.min_block_ns && thread->phase == PHASE_ASLEEP && thread->wait.key.role != ROLE_CONTEXT &&
+	if (config.min_block_ns && thread->phase == PHASE_ASLEEP &&
+	    thread->wait.key.role != ROLE_CONTEXT &&
 	    bpf_ktime_get_ns() - thread->wait.start_ns < config.min_block_ns) {
 		thread->wait.flags |= WAIT_TOO_SHORT;
 		return 0;
 	}
 	struct side *waker = &thread->waker;
 
-	if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf)) /* Linux 5.11 */
+	/* Linux 5.11 */
+	if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf))
 		make_subject(scratch, bpf_get_current_task_btf());
 	else
 		make_subject_by_address(SLOT_SCHED, bpf_get_current_task());
@@ -191,15 +198,17 @@ static __always_inline u32 preempt_count(void)
 #else
 static __always_inline u32 preempt_count(void)
 {
-	return BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), thread_info.preempt_count);
+	return BPF_CORE_READ((struct task_struct *)bpf_get_current_task(),
+			     thread_info.preempt_count);
 }
 #endif
 
 static __noinline int note_waker_by_count(u64 *ctx)
 {
 	u32 count = preempt_count();
+	u32 softirq = count & SOFTIRQ_OFFSET ? CLASS_SOFTIRQ : 0;
 
-	return note_waker(ctx, count & HARDIRQ_MASK ? CLASS_HARDIRQ : count & SOFTIRQ_OFFSET ? CLASS_SOFTIRQ : 0);
+	return note_waker(ctx, count & HARDIRQ_MASK ? CLASS_HARDIRQ : softirq);
 }
 
 static __noinline int note_waker_by_frames(u64 *ctx)

@@ -33,7 +33,7 @@ enum census { CENSUS_CHOOSE, CENSUS_SLEEPERS, CENSUS_HOLDERS };
 enum frame_class {
 	CLASS_NFS = 1 << 0,
 	CLASS_SCOPE = 1 << 1, /* nfs4_atomic_open, or the function of --inside */
-	CLASS_IDLE = 1 << 2, /* the callback thread, which sleeps under NFS frames when idle */
+	CLASS_IDLE = 1 << 2,  /* the callback thread, which sleeps under NFS frames when idle */
 	CLASS_MANAGER = 1 << 3,
 	CLASS_RPC_WAIT = 1 << 4,
 	CLASS_OPEN_CALL = 1 << 5,
@@ -291,7 +291,7 @@ struct path_event {
 	u32 fs_magic;
 	u32 names_in_mount;
 	u32 complete;
-	u8 source[MAX_NAME_BYTES]; /* what was mounted */
+	u8 source[MAX_NAME_BYTES];		   /* what was mounted */
 	u8 names[MAX_PATH_BYTES + MAX_NAME_BYTES]; /* innermost first, each ending in NUL */
 };
 

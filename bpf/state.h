@@ -181,7 +181,8 @@ __noinline long text_id(u32 slot, u64 text, u64 workqueue)
 	if (bpf_probe_read_kernel_str(event->text, sizeof(event->text), (void *)text) < 0)
 		return 0;
 	if (workqueue)
-		bpf_probe_read_kernel_str(event->workqueue, sizeof(event->workqueue), (void *)workqueue);
+		bpf_probe_read_kernel_str(event->workqueue, sizeof(event->workqueue),
+					  (void *)workqueue);
 #pragma unroll
 	for (int i = 0; i < (sizeof(event->text) + sizeof(event->workqueue)) / 8; i++)
 		id = mix(id, ((u64 *)event->text)[i]);

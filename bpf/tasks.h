@@ -39,7 +39,8 @@ static __always_inline bool is_uninterruptible(u32 state)
 
 static __always_inline struct upid *number_at(struct pid *pid, u64 level)
 {
-	return (void *)pid + bpf_core_field_offset(pid->numbers) + level * bpf_core_type_size(struct upid);
+	return (void *)pid + bpf_core_field_offset(pid->numbers) +
+	       level * bpf_core_type_size(struct upid);
 }
 
 /* The thread's id in the tracer's PID namespace, or 0 if it has none there. */
@@ -129,20 +130,23 @@ __noinline int make_subject_by_address(u32 slot, u64 address)
 	return 0;
 }
 
-static __always_inline void identify_subject(u32 slot, struct scratch *scratch, struct task_ident *ident)
+static __always_inline void identify_subject(u32 slot, struct scratch *scratch,
+					     struct task_ident *ident)
 {
 	struct subject *subject = &scratch->subject;
 
 	ident->tid = tracer_namespace ? visible_id(subject->task) : subject->tid;
 	ident->pid = tracer_namespace ? visible_process_id(subject->task) : subject->pid;
-	ident->full_name =
-		subject->flags & PF_KTHREAD ? kernel_thread_name(slot, subject->task, subject->flags) : 0;
+	ident->full_name = subject->flags & PF_KTHREAD ?
+				   kernel_thread_name(slot, subject->task, subject->flags) :
+				   0;
 	((u64 *)ident->comm)[0] = subject->comm[0];
 	((u64 *)ident->comm)[1] = subject->comm[1];
 }
 
 /* Replaces the subject. */
-static __always_inline void identify(u32 slot, struct scratch *scratch, u64 task, struct task_ident *ident)
+static __always_inline void identify(u32 slot, struct scratch *scratch, u64 task,
+				     struct task_ident *ident)
 {
 	make_subject_by_address(slot, task);
 	identify_subject(slot, scratch, ident);
@@ -194,7 +198,8 @@ __noinline int is_selected(u64 address, u32 pid, u32 tid)
 
 		if (!bpf_map_lookup_elem(&chosen, &id))
 			return false;
-	} else if (!tid || pid == tracer_pid || BPF_CORE_READ(task, real_parent, tgid) == tracer_pid) {
+	} else if (!tid || pid == tracer_pid ||
+		   BPF_CORE_READ(task, real_parent, tgid) == tracer_pid) {
 		return false; /* Idle, or the tracer and its symbol readers. */
 	}
 	if (config.user_threads_only && BPF_CORE_READ(task, flags) & PF_KTHREAD)

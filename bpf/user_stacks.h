@@ -65,7 +65,8 @@ __noinline long search_mappings(u64 mm_address, u64 address)
 	struct rb_node *node = BPF_CORE_READ(mm, mm_rb.rb_node);
 
 	for (int height = 0; node && height < MAX_RB_HEIGHT; height++) {
-		struct vm_area_struct *area = (void *)node - bpf_core_field_offset(struct vm_area_struct, vm_rb);
+		struct vm_area_struct *area =
+			(void *)node - bpf_core_field_offset(struct vm_area_struct, vm_rb);
 
 		if (address < BPF_CORE_READ(area, vm_start))
 			node = BPF_CORE_READ(node, rb_left);
@@ -101,7 +102,8 @@ static __always_inline u64 binary_id(u32 slot, u64 task_address, u64 area_addres
 	if (!scratch || !inode)
 		return 0;
 	u64 number = BPF_CORE_READ(inode, i_ino), size = BPF_CORE_READ(inode, i_size);
-	u64 id = mix(mix(mix(mix(0, (u64)inode), number), size), BPF_CORE_READ(inode, i_generation));
+	u64 id =
+		mix(mix(mix(mix(0, (u64)inode), number), size), BPF_CORE_READ(inode, i_generation));
 
 	if (is_announced(id))
 		return id;
@@ -134,7 +136,8 @@ __noinline int resolve_user_frame(u32 slot, u32 index)
 	scratch->user_stack.count = at + 1;
 	frame->binary = frame->offset = 0;
 	if (BPF_CORE_READ(area, vm_mm) != mm || address < start ||
-	    address >= BPF_CORE_READ(area, vm_end) || !(read_word((u64)area + bpf_core_field_offset(area->vm_flags)) & VM_EXEC))
+	    address >= BPF_CORE_READ(area, vm_end) ||
+	    !(read_word((u64)area + bpf_core_field_offset(area->vm_flags)) & VM_EXEC))
 		return false;
 	frame->binary = binary_id(slot, scratch->subject.task, (u64)area);
 	if (frame->binary)
@@ -204,9 +207,11 @@ __noinline int follow_frame_pointer(void)
 		return false;
 	u64 next = scratch->user_frame[0];
 	bool is_frame = next >= LOWEST_STACK && next % 8 == 0 &&
-			!bpf_probe_read_user(scratch->user_frame, sizeof(scratch->user_frame), (void *)next);
+			!bpf_probe_read_user(scratch->user_frame, sizeof(scratch->user_frame),
+					     (void *)next);
 
-	scratch->frames[at_most(scratch->frame_count++, MAX_FRAMES)] = is_frame ? scratch->user_frame[1] : 0;
+	scratch->frames[at_most(scratch->frame_count++, MAX_FRAMES)] =
+		is_frame ? scratch->user_frame[1] : 0;
 	return is_frame;
 }
 

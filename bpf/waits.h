@@ -77,7 +77,7 @@ static __always_inline bool may_be_on_nfs(const struct sighting *seen, u32 class
 
 /* Fills the scratch's wait for its subject, but for the user stack. */
 static __always_inline void describe_wait(u32 slot, struct scratch *scratch, struct sighting *seen,
-					 struct task_struct *task, u64 kernel_stack)
+					  struct task_struct *task, u64 kernel_stack)
 {
 	struct wait *wait = &scratch->wait;
 	u32 class = scratch->class;

@@ -24,6 +24,16 @@ pub struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
+    /// The `most` longest steps in their order, and the time of all the other waits.
+    pub fn longest_steps(&self, most: usize) -> (Vec<&Step<'a>>, u64) {
+        let mut steps = Vec::from_iter(&self.steps);
+        steps.sort_by_key(|step| Reverse(step.blocked_ns));
+        let hidden = steps.split_off(steps.len().min(most));
+        steps.sort_by_key(|step| step.offset_ns);
+        let hidden = hidden.iter().map(|step| step.blocked_ns);
+        (steps, hidden.fold(self.unlisted_ns, u64::saturating_add))
+    }
+
     /// `waits` are those of the open's thread from its start on, in order.
     fn new(open: &'a Open, waits: &[&'a Wait]) -> Self {
         let mut left_ns = open.duration_ns;

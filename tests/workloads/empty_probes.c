@@ -15,8 +15,10 @@ int main(void)
 
 	for (int i = 0; i < 3; i++) {
 		LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_RAW_TP,
-			    .attach_btf_id = libbpf_find_vmlinux_btf_id(tracepoints[i], BPF_TRACE_RAW_TP));
-		int program = bpf_prog_load(BPF_PROG_TYPE_TRACING, "empty", "GPL", return_zero, 2, &options);
+			    .attach_btf_id =
+				    libbpf_find_vmlinux_btf_id(tracepoints[i], BPF_TRACE_RAW_TP));
+		int program = bpf_prog_load(BPF_PROG_TYPE_TRACING, "empty", "GPL", return_zero, 2,
+					    &options);
 
 		if (program < 0 || bpf_raw_tracepoint_open(NULL, program) < 0)
 			err(1, "%s", tracepoints[i]);

@@ -32,7 +32,8 @@ static inline long long runqueue_ns(int schedstat)
 	char text[128] = "";
 	long long waited_ns;
 
-	if (pread(schedstat, text, sizeof(text) - 1, 0) < 0 || sscanf(text, "%*s %lld", &waited_ns) != 1)
+	if (pread(schedstat, text, sizeof(text) - 1, 0) < 0 ||
+	    sscanf(text, "%*s %lld", &waited_ns) != 1)
 		err(1, "schedstat");
 	return waited_ns;
 }

@@ -1,7 +1,7 @@
 /*
- * opener ROUNDS PATH...: a thread for each path opens it ROUNDS times. The first is the main thread.
- * Prints the nanoseconds that all took, how long the threads slept in their opens, and how long
- * they were off the CPU in them.
+ * opener ROUNDS PATH...: a thread for each path opens it ROUNDS times. The first is the main
+ * thread. Prints the nanoseconds that all took, how long the threads slept in their opens, and how
+ * long they were off the CPU in them.
  */
 #include "measure.h"
 

@@ -31,7 +31,8 @@ static void *play(void *argument)
 	int serves = player->number % 2 == 0, schedstat = open_schedstat();
 	char name[16], ball;
 
-	snprintf(name, sizeof(name), "%s-%hu", serves ? "ping" : "pong", (unsigned short)(player->number / 2));
+	snprintf(name, sizeof(name), "%s-%hu", serves ? "ping" : "pong",
+		 (unsigned short)(player->number / 2));
 	prctl(PR_SET_NAME, name);
 	pthread_barrier_wait(&go);
 	long long before_ns = asleep_ns(schedstat);

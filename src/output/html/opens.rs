@@ -1,7 +1,5 @@
 //! Opens: the slowest as waterfalls, and all as a histogram.
 
-use std::cmp::Reverse;
-
 use serde_json::{Value, json};
 
 use super::extent;
@@ -12,7 +10,7 @@ use crate::analysis::filter::path_of;
 use crate::analysis::timeline::{Step, Timeline};
 use crate::capture::OpenLatency;
 use crate::output::names::plain;
-use crate::output::summary::opens::rpc_facts;
+use crate::output::summary::opens::{remainder, rpc_facts};
 use crate::output::units::{count, duration, log2_buckets};
 use crate::output::words;
 
@@ -33,21 +31,9 @@ pub fn waterfalls(diagnoses: &Diagnoses, timelines: &[Timeline], filters: &Filte
 
 fn waterfall(diagnoses: &Diagnoses, timeline: &Timeline, filters: &Filters) -> Value {
     let (capture, open) = (diagnoses.capture, timeline.open);
-    let mut steps = Vec::from_iter(&timeline.steps);
-    steps.sort_by_key(|step| Reverse(step.blocked_ns));
-    let hidden = steps.split_off(steps.len().min(MAX_STEPS));
-    steps.sort_by_key(|step| step.offset_ns);
+    let (steps, short_ns) = timeline.longest_steps(MAX_STEPS);
     let steps = (steps.iter()).map(|shown| step(diagnoses, shown, open.duration_ns, filters));
-
-    let hidden = hidden.iter().map(|step| step.blocked_ns);
-    let short_ns = hidden.fold(timeline.unlisted_ns, u64::saturating_add);
-    let rest = [
-        (short_ns, "in shorter waits"),
-        (timeline.runqueue_ns, "on the run queue"),
-        (timeline.on_cpu_ns, "on CPU"),
-    ];
-    let rest = rest.iter().filter(|(ns, _)| *ns > 0);
-    let rest = Vec::from_iter(rest.map(|(ns, place)| format!("{} {place}", duration(*ns))));
+    let rest = remainder(timeline, short_ns);
 
     let mut facts = vec![words::task_in(capture, open.task)];
     facts.extend(open.flags.as_deref().map(|flags| plain(flags).into()));

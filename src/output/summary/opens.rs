@@ -1,7 +1,5 @@
 //! The summary's lines about opens.
 
-use std::cmp::Reverse;
-
 use crate::analysis::breakdown::{Waker, operation};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::path_of;
@@ -74,20 +72,20 @@ fn step(diagnoses: &Diagnoses, step: &Step) -> String {
     )
 }
 
-fn rows(diagnoses: &Diagnoses, timeline: &Timeline) -> Vec<String> {
-    let mut steps = Vec::from_iter(&timeline.steps);
-    steps.sort_by_key(|step| Reverse(step.blocked_ns));
-    let hidden = steps.split_off(steps.len().min(MAX_STEPS));
-    steps.sort_by_key(|step| step.offset_ns);
-    let short_ns = timeline.unlisted_ns + hidden.iter().map(|step| step.blocked_ns).sum::<u64>();
-
+/// What an open's listed steps leave over, in words.
+pub fn remainder(timeline: &Timeline, short_ns: u64) -> Vec<String> {
     let rest = [
         (short_ns, "in shorter waits"),
         (timeline.runqueue_ns, "on the run queue"),
         (timeline.on_cpu_ns, "on CPU"),
     ];
     let rest = rest.iter().filter(|(ns, _)| *ns > 0);
-    let rest = Vec::from_iter(rest.map(|(ns, place)| format!("{} {place}", duration(*ns))));
+    Vec::from_iter(rest.map(|(ns, place)| format!("{} {place}", duration(*ns))))
+}
+
+fn rows(diagnoses: &Diagnoses, timeline: &Timeline) -> Vec<String> {
+    let (steps, short_ns) = timeline.longest_steps(MAX_STEPS);
+    let rest = remainder(timeline, short_ns);
     let mut rows = vec![title(diagnoses.capture, timeline)];
     rows.extend(steps.iter().map(|shown| step(diagnoses, shown)));
     if !rest.is_empty() {

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -172,3 +173,20 @@ def test_an_open_from_before_the_trace_ends_when_it_returns(lab):
     assert (seen["file"], seen["began_earlier"], seen["result"]) == (str(path), True, None)
     assert [wait["rpc"]["op"] for wait in seen["waits"]] == ["OPEN"]
     assert trace.json["losses"] == {}
+
+
+@pytest.mark.full
+def test_a_restarted_server_is_in_grace(lab):
+    """An NFS 4.0 client never says that it has finished reclaiming, so grace runs its course."""
+    lab.vers = "4.0"
+    held, path = lab.mount("held", "page")
+    lab.undo.enter_context(held.open())
+    lab.prepare_victim(lambda: lab.open(path))
+    with tracing("-p", lab.victim.pid, ends_itself=True) as trace:
+        sh("rpc.nfsd", "0")
+        sh("rpc.nfsd", "--lease-time", "15", "--grace-time", "10", "8")
+        lab.victim.release()
+        lab.victim.finish()
+    Path("/proc/fs/lockd/nlm_end_grace").write_text("Y")
+    largest = trace.json["causes"][0]
+    assert (largest["id"], largest["detail"]) == ("server-delay", "grace")

@@ -34,16 +34,21 @@ def partner(task):
     return {"ping": "pong", "pong": "ping"}[task[:4]] + task[4:]
 
 
-def test_a_storm_of_short_waits(start):
-    game = start("pingpong", 3000, 8)
+def conserved_sleeps(game):
     with tracing("--scope", "all", "-p", game.pid, ends_itself=True) as trace:
         _, slept_ns = game.finish()
     reads = [line for line in trace.having("pipe_read") if line.task != "pingpong"]
     sleeps = [line for line in reads if line.waker != "[preempted]"]
     print(f"reported {total_ns(sleeps)}, slept {slept_ns}")
     assert total_ns(sleeps) == near(slept_ns, 0.02)
-    assert all(line.waker == partner(line.task) for line in sleeps)
     assert trace.json["losses"] == {}
+    return sleeps
+
+
+def test_a_storm_of_short_waits(start):
+    game = start("pingpong", 3000, 8)
+    sleeps = conserved_sleeps(game)
+    assert all(line.waker == partner(line.task) for line in sleeps)
 
 
 def test_wakers_that_come_before_the_sleeper_has_left(start):
@@ -59,15 +64,9 @@ def test_wakers_that_come_before_the_sleeper_has_left(start):
 
 def test_signals_that_cancel_sleeps(start):
     game = start("pingpong", 2000, 8, 2000)
-    with tracing("--scope", "all", "-p", game.pid, ends_itself=True) as trace:
-        _, slept_ns = game.finish()
-    reads = [line for line in trace.having("pipe_read") if line.task != "pingpong"]
-    sleeps = [line for line in reads if line.waker != "[preempted]"]
-    print(f"reported {total_ns(sleeps)}, slept {slept_ns}")
-    assert total_ns(sleeps) == near(slept_ns, 0.02)
+    sleeps = conserved_sleeps(game)
     signalled = [line for line in sleeps if line.waker != partner(line.task)]
     assert signalled and all("signal" in ";".join(line.waker_frames) for line in signalled)
-    assert trace.json["losses"] == {}
 
 
 def test_full_tables_are_reported_with_their_time_and_their_cure(start):
