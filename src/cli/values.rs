@@ -1,6 +1,7 @@
 //! Parsers for the values of flags that several commands take.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
 
@@ -16,13 +17,27 @@ pub fn cause() -> impl TypedValueParser<Value = Cause> {
     })
 }
 
-/// A bare number is microseconds, as in bcc.
-pub fn wait_length_ns(text: &str) -> Result<u64, &'static str> {
-    let is_bare = text.chars().all(|c| c.is_ascii_digit() || c == '.');
-    match humantime::parse_duration(&format!("{text}{}", if is_bare { "us" } else { "" })) {
-        Ok(length) => Ok(length.as_nanos().try_into().unwrap_or(u64::MAX)),
-        Err(_) => Err("give a time such as 500, 250ms or 2s"),
+pub const MICROSECOND: Duration = Duration::from_micros(1);
+
+/// A bare number counts `unit`s, as it does for that flag in bcc.
+pub fn length(text: &str, unit: Duration) -> Result<Duration, &'static str> {
+    const ADVICE: &str = "give a time such as 10, 250ms or 2min";
+    if !text.chars().all(|c| c.is_ascii_digit() || c == '.') {
+        return humantime::parse_duration(text).map_err(|_| ADVICE);
     }
+    let units: f64 = text.parse().map_err(|_| ADVICE)?;
+    // Saturates: bcc's longest wait is u64::MAX microseconds.
+    Ok(Duration::from_nanos(
+        (units * unit.as_nanos() as f64).round() as u64,
+    ))
+}
+
+pub fn nanoseconds(length: Duration) -> u64 {
+    length.as_nanos().try_into().unwrap_or(u64::MAX)
+}
+
+pub fn wait_length_ns(text: &str) -> Result<u64, &'static str> {
+    length(text, MICROSECOND).map(nanoseconds)
 }
 
 pub fn output_file() -> impl TypedValueParser<Value = OutputFile> {

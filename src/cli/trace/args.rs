@@ -8,6 +8,9 @@ use clap::{ArgGroup, Args, ValueEnum, value_parser};
 
 use crate::capture::Scope;
 use crate::cli::args::OutputArgs;
+use crate::cli::values::{self, MICROSECOND};
+
+const SECOND: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum ScopeName {
@@ -23,7 +26,7 @@ enum ScopeName {
 #[command(group = ArgGroup::new("who").args(["pids", "tids", "user_threads_only", "kernel_threads_only"]))]
 pub struct TraceArgs {
     /// How long to trace, such as 10 or 1500ms [default: until a signal, or the tasks exit]
-    #[arg(value_name = "SECONDS", value_parser = |text: &str| length(text, "s"))]
+    #[arg(value_name = "SECONDS", value_parser = |text: &str| length(text, SECOND))]
     pub duration: Option<Duration>,
     /// Start COMMAND, and trace it and its children
     #[arg(id = "launch", value_name = "COMMAND", last = true, conflicts_with_all = ["pids", "tids", "kernel_threads_only"])]
@@ -80,11 +83,11 @@ pub struct TraceArgs {
     inside: Option<String>,
     /// Leave out shorter waits; a bare number is microseconds
     #[arg(short, long, value_name = "TIME", help_heading = "Waits")]
-    #[arg(value_parser = |text: &str| length(text, "us"))]
+    #[arg(value_parser = |text: &str| length(text, MICROSECOND))]
     pub min_block_time: Option<Duration>,
     /// Leave out longer waits
     #[arg(short = 'M', long, value_name = "TIME", help_heading = "Waits")]
-    #[arg(value_parser = |text: &str| length(text, "us"))]
+    #[arg(value_parser = |text: &str| length(text, MICROSECOND))]
     pub max_block_time: Option<Duration>,
     /// Only these task states: a bit mask, or interruptible, uninterruptible, killable, idle
     /// or runnable
@@ -92,7 +95,7 @@ pub struct TraceArgs {
     pub state: Option<u32>,
     /// Keep waits and opens of this length singly, with their timelines [default: 100ms]
     #[arg(long, value_name = "TIME", help_heading = "Waits")]
-    #[arg(value_parser = |text: &str| length(text, "us"))]
+    #[arg(value_parser = |text: &str| length(text, MICROSECOND))]
     pub slow: Option<Duration>,
 
     /// Distinct stacks in the whole trace [default: 16384]
@@ -130,12 +133,10 @@ fn capacity() -> clap::builder::RangedI64ValueParser<u32> {
     value_parser!(u32).range(1..=1 << 24)
 }
 
-/// A bare number takes `unit`, which is bcc's for that flag.
-fn length(text: &str, unit: &str) -> Result<Duration, String> {
-    let is_bare = text.chars().all(|c| c.is_ascii_digit() || c == '.');
-    match humantime::parse_duration(&format!("{text}{}", if is_bare { unit } else { "" })) {
-        Ok(length) if !length.is_zero() => Ok(length),
-        _ => Err("give a time above zero, such as 10, 250ms or 2min".into()),
+fn length(text: &str, unit: Duration) -> Result<Duration, &'static str> {
+    match values::length(text, unit)? {
+        Duration::ZERO => Err("give a time above zero"),
+        length => Ok(length),
     }
 }
 
@@ -168,15 +169,15 @@ mod tests {
 
     #[test]
     fn bare_numbers_mean_what_they_do_in_bcc() {
-        assert_eq!(length("1000", "us"), Ok(Duration::from_millis(1)));
-        assert_eq!(length("100ms", "us"), Ok(Duration::from_millis(100)));
-        assert_eq!(length("1.5", "s"), Ok(Duration::from_millis(1500)));
+        assert_eq!(length("1000", MICROSECOND), Ok(Duration::from_millis(1)));
+        assert_eq!(length("100ms", MICROSECOND), Ok(Duration::from_millis(100)));
+        assert_eq!(length("1.5", SECOND), Ok(Duration::from_millis(1500)));
         assert_eq!(
-            length("18446744073709551615", "us"),
-            Ok(Duration::from_micros(u64::MAX))
+            length("18446744073709551615", MICROSECOND),
+            Ok(Duration::from_nanos(u64::MAX))
         );
         for bad in ["0", "", "-1", "ten", "1x"] {
-            assert!(length(bad, "s").is_err(), "{bad}");
+            assert!(length(bad, SECOND).is_err(), "{bad}");
         }
     }
 

@@ -15,6 +15,7 @@ use clap::error::ErrorKind;
 pub use args::TraceArgs;
 
 use super::args::Cli;
+use super::values::nanoseconds;
 use super::{deliver, note, print};
 use crate::capture::{Capture, Meta, Scope, Stacks};
 use crate::output::{Format, View, jsonl, notes, units};
@@ -26,10 +27,6 @@ fn is_called_offwaketime() -> bool {
     let program = std::env::args_os().next().unwrap_or_default();
     let name = Path::new(&program).file_name().unwrap_or_default();
     name.as_encoded_bytes().starts_with(b"offwaketime")
-}
-
-fn nanoseconds(length: Duration) -> u64 {
-    length.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
 fn request(args: &TraceArgs, as_bcc: bool) -> Result<Request> {
