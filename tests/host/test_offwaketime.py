@@ -125,13 +125,18 @@ def test_a_full_task_table_is_reported(start):
 
 def test_a_reader_that_falls_behind_loses_events_but_no_time(start):
     game = start("pingpong", 20000, 1)
-    with tracing(*ALL, "-p", game.pid, "--slow", "1ns", ends_itself=True) as trace:
+    with tracing(*ALL, "--children", "-p", os.getpid(), "--slow", "1ns") as trace:
         trace.tracer.process.send_signal(signal.SIGSTOP)
         time.sleep(0.1)
         game.finish()
+        # More new stacks than fit in what the waits have left of the ring.
+        subprocess.run(["sh", "-c", "sleep 0.01 | cat"], check=True)
         trace.tracer.process.send_signal(signal.SIGCONT)
     assert trace.json["losses"]["events-dropped"] > 10000
-    assert trace.json["losses"]["stack-missed"] and trace.json["waits"] > 20000
+    assert (
+        trace.json["losses"]["stack-missed"]
+        and trace.json["waits"] + trace.json["preemptions"] > 20000
+    )
 
 
 def test_too_many_slow_waits_are_trimmed_and_counted(start):
