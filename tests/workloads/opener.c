@@ -1,7 +1,7 @@
 /*
- * opener ROUNDS PATH...: a thread for each path opens it ROUNDS times. The first is the main
- * thread. Prints the nanoseconds that all took, how long the threads slept in their opens, and how
- * long they were off the CPU in them.
+ * opener ROUNDS PATH...: a thread for each path opens it ROUNDS times. The first is the main one.
+ * Prints the nanoseconds that all took, and how long the threads were off the CPU in their opens.
+ * That includes the run queue: Linux 6.12's schedstat books some whole sleeps as time there.
  */
 #include "measure.h"
 
@@ -10,7 +10,7 @@
 
 static int rounds;
 static pthread_barrier_t all_ready, go;
-static _Atomic long long slept_ns, away_ns;
+static _Atomic long long away_ns;
 
 __attribute__((noinline)) static int load_page(const char *path)
 {
@@ -22,26 +22,23 @@ __attribute__((noinline)) static int load_page(const char *path)
 	return fd;
 }
 
-__attribute__((noinline)) static void serve_requests(const char *path, int schedstat)
+__attribute__((noinline)) static void serve_requests(const char *path)
 {
-	long long before_ns = asleep_ns(schedstat), away_before_ns = off_cpu_ns();
+	long long before_ns = off_cpu_ns();
 
 	/* The last stays open until the exit, so that one round is one open and nothing else. */
 	for (int round = 1, fd = load_page(path); round < rounds; round++) {
 		close(fd);
 		fd = load_page(path);
 	}
-	away_ns += off_cpu_ns() - away_before_ns;
-	slept_ns += asleep_ns(schedstat) - before_ns;
+	away_ns += off_cpu_ns() - before_ns;
 }
 
 static void *work(void *path)
 {
-	int schedstat = open_schedstat();
-
 	pthread_barrier_wait(&all_ready);
 	pthread_barrier_wait(&go);
-	serve_requests(path, schedstat);
+	serve_requests(path);
 	return NULL;
 }
 
@@ -51,7 +48,6 @@ int main(int argc, char **argv)
 		errx(2, "usage: opener ROUNDS PATH...");
 	pthread_t threads[argc];
 	pthread_attr_t small;
-	int schedstat = open_schedstat();
 
 	rounds = atoi(argv[1]);
 	pthread_barrier_init(&all_ready, NULL, argc - 2);
@@ -66,9 +62,9 @@ int main(int argc, char **argv)
 	long long start_ns = clock_ns(CLOCK_MONOTONIC);
 
 	pthread_barrier_wait(&go);
-	serve_requests(argv[2], schedstat);
+	serve_requests(argv[2]);
 	for (int i = 3; i < argc; i++)
 		pthread_join(threads[i], NULL);
-	printf("%lld %lld %lld\n", clock_ns(CLOCK_MONOTONIC) - start_ns, slept_ns, away_ns);
+	printf("%lld %lld\n", clock_ns(CLOCK_MONOTONIC) - start_ns, away_ns);
 	return 0;
 }

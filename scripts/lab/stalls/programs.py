@@ -32,10 +32,10 @@ class Workload:
             self.process.stdin = None
 
     def finish(self) -> tuple[int, int]:
-        """Returns the nanoseconds that it took, and those that its threads slept."""
+        """Returns the nanoseconds that it took, and those that its threads waited."""
         self.go()
-        elapsed_ns, slept_ns, *self.more_figures = map(int, self.process.communicate()[0].split())
-        return elapsed_ns, slept_ns
+        elapsed_ns, waited_ns = map(int, self.process.communicate()[0].split())
+        return elapsed_ns, waited_ns
 
     def kill(self) -> None:
         self.process.kill()

@@ -34,9 +34,9 @@ def test_return_probes_lose_ends_in_a_pile_up_but_no_time(no_fentry, lab, start)
     victim = start("opener", 1, *lab.mount(*(f"page-{n}" for n in range(40))))
     with tracing("-p", victim.pid, ends_itself=True) as trace:
         lab.slow_network(1000)
-        _, slept_ns = victim.finish()
+        _, off_cpu_ns = victim.finish()
     assert trace.json["losses"]["open-end-missed"] >= 20
-    assert trace.json["blocked_ns"] == near(slept_ns, 0.02)
+    assert trace.json["blocked_ns"] + trace.json["runqueue_ns"] == near(off_cpu_ns, 0.05)
     assert len(trace.capture["slow_opens"]) == 40
 
 

@@ -25,7 +25,8 @@ VERDICTS = {
 }
 OTHER_VERSIONS = {
     "3": ["slow-server", "dead-server", "dir-convoy", "slot-exhaustion", "lock-wait"],
-    "4.0": ["lease-recovery", "server-delay", "slot-exhaustion", "lock-wait"],
+    # Not lease-recovery: on 4.0 the open and close take as many round trips as the recovery.
+    "4.0": ["server-delay", "slot-exhaustion", "lock-wait"],
     "4.2": ["slow-server", "stateid-wait"],
 }
 RUNS = [(scenario, "4.1") for scenario in VERDICTS] + [
@@ -148,6 +149,7 @@ def test_a_refused_connection_is_not_a_slow_server(lab, start, undo):
 
 def test_stat_of_a_path_names_its_file(lab):
     (path,) = lab.mount("we;ird <b>\n", options="actimeo=0")
+    lab.slow_network(20)  # On loopback a reply may arrive before its caller has slept.
     with tracing("--scope", "nfs", "--comm", "reader") as trace:
         reader = lab.task("reader", path.stat)
         reader.release()

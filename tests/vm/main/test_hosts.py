@@ -43,8 +43,8 @@ def test_without_an_nfs_module_and_when_one_loads_later(lab, start):
         lab.open_on_server(path)
         victim = start("opener", 10, path)
         lab.slow_network(400)
-        _, slept_ns = victim.finish()
+        _, off_cpu_ns = victim.finish()
     # Ten opens, and between them nine closes, which are left out. The exit closes the last.
-    assert total_ns(trace.lines) == near(slept_ns * 10 / 19, 0.05)
+    assert total_ns(trace.lines) == near(off_cpu_ns * 10 / 19, 0.05)
     assert trace.lines == trace.having("nfs4_atomic_open")
     assert trace.json["left_out"][0]["function"] == "nfs_file_release"

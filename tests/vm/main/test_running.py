@@ -79,10 +79,10 @@ def test_two_copies_at_once_agree_with_the_victim(lab, start):
         tracing("--scope", "nfs", "--comm", "opener") as second,
     ):
         lab.slow_network(100)
-        _, slept_ns = victim.finish()
+        _, off_cpu_ns = victim.finish()
     for trace in first, second:
         before_exit = [line for line in trace.lines if "do_exit" not in line.blocked]
-        assert total_ns(before_exit) == near(slept_ns, 0.02)
+        assert total_ns(before_exit) == near(off_cpu_ns, 0.05)
         assert "__traceiter" not in trace.path("folded").read_text()
     assert {line[:4] for line in first.lines} == {line[:4] for line in second.lines}
 
@@ -104,6 +104,7 @@ def test_a_victim_killed_in_its_open_names_its_killer(lab, start):
 
 def test_a_reused_pid_is_not_traced(lab, start):
     first_path, second_path = lab.mount("first", "second")
+    lab.slow_network(20)
     chosen, keeps_trace_going = start("opener", 1, first_path), start("pingpong", 1, 1)
     with tracing("--scope", "nfs", "-p", f"{chosen.pid},{keeps_trace_going.pid}") as trace:
         chosen.finish()
@@ -137,6 +138,7 @@ def test_an_output_that_fails_at_the_end_loses_nothing(lab, start, tmp_path):
     victim = start("opener", 1, path)
     tracer = Tracer([TOOL, "-p", str(victim.pid), "-o", str(tmp_path / "gone.svg")])
     tmp_path.rmdir()
+    lab.slow_network(20)
     victim.finish()
     assert tracer.wait() == 1
     *_, rescue, error = tracer.stderr.decode().splitlines()

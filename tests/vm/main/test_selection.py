@@ -15,6 +15,7 @@ def test_a_cgroup_and_a_container(lab, start):
     inside, beside, outside = (start("opener", 1, path) for path in lab.mount("a", "b", "c"))
     (container / "init/cgroup.procs").write_text(str(inside.pid))
     (parent / "cgroup.procs").write_text(str(beside.pid))
+    lab.slow_network(20)
     with tracing("--cgroup", parent) as by_cgroup, tracing("--container", "5eed") as by_id:
         for victim in inside, beside, outside:
             victim.finish()

@@ -16,13 +16,9 @@ def test_a_thousand_threads_blocked_in_opens(lab, start):
         until_blocked_in(victim.pid, "nfs4_atomic_open")
         time.sleep(8)
         revive()
-        _, slept_ns = victim.finish()
-    # Run-queue time is counted in, as 6.12's schedstat books some whole sleeps as that.
-    (off_cpu_ns,) = victim.more_figures
+        _, off_cpu_ns = victim.finish()
     reported_ns = trace.json["blocked_ns"] + trace.json["lost_ns"]
-    print(
-        f"reported {reported_ns} + {trace.json['runqueue_ns']}, off {off_cpu_ns}, slept {slept_ns}"
-    )
+    print(f"reported {reported_ns} + {trace.json['runqueue_ns']}, off the CPU {off_cpu_ns}")
     assert reported_ns + trace.json["runqueue_ns"] == near(off_cpu_ns, 0.02)
     assert reported_ns > max(1000 * 4e9, 0.9 * off_cpu_ns)
     assert {each["file"] for each in trace.json["slow_opens"]} == set(map(str, paths))
