@@ -37,6 +37,7 @@ enum {
 #define S_IFMT 0170000
 #define S_IFDIR 0040000
 #define LAST_NORM 0
+#define E2BIG 7
 #define EEXIST 17
 #define MNT_NS_INTERNAL -22L
 #define NFS_SUPER_MAGIC 0x6969

@@ -62,10 +62,11 @@ __noinline int hash_words(u32 slot, u64 offset, u64 count)
 static __always_inline u64 store_stack(struct stack_hash *hash, u32 class, void *event, u64 size)
 {
 	struct known_stack known = { .check = hash->check, .class = class };
-	long error = bpf_map_update_elem(&stacks, &hash->id, &known, BPF_NOEXIST);
+	/* Not a long: before Linux 6.4 the result comes without its sign extended. */
+	int error = bpf_map_update_elem(&stacks, &hash->id, &known, BPF_NOEXIST);
 
 	if (error && error != -EEXIST)
-		return STACK_TABLE_FULL;
+		return error == -E2BIG ? STACK_TABLE_FULL : STACK_MISSED;
 	if (emit(event, size))
 		return hash->id;
 	bpf_map_delete_elem(&stacks, &hash->id);

@@ -51,15 +51,19 @@ pub struct Probes<'obj> {
 }
 
 /// Every entry of a table that no program is changing.
+///
+/// Not in batches: libbpf-rs 0.27 takes a short batch for the last, but the kernel ends one early
+/// whenever the next bucket would not fit.
 fn entries<K: Pod, V: Pod>(map: &impl MapCore, remove: bool) -> Result<Vec<(K, V)>> {
-    const BATCH: u32 = 256;
-    let batches = match remove {
-        true => map.lookup_and_delete_batch(BATCH, MapFlags::ANY, MapFlags::ANY)?,
-        false => map.lookup_batch(BATCH, MapFlags::ANY, MapFlags::ANY)?,
-    };
-    Ok(batches
-        .map(|(key, value)| (from_bytes(&key), from_bytes(&value)))
-        .collect())
+    let mut entries = Vec::new();
+    for key in Vec::from_iter(map.keys()) {
+        let value = map.lookup(&key, MapFlags::ANY)?;
+        entries.extend(value.map(|value| (from_bytes(&key), from_bytes(&value))));
+        if remove {
+            map.delete(&key)?;
+        }
+    }
+    Ok(entries)
 }
 
 impl<'obj> Probes<'obj> {

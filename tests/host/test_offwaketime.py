@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import signal
 import subprocess
 import time
@@ -14,6 +15,10 @@ from support import near, parse_folded, run_tool, total_ns, traced, tracing
 ALL = "--scope", "all"
 NAPS = "--", "sh", "-c", "sleep 0.02; sleep 0.2; sleep 0.6"
 ENTRY = "entry_SYSCALL_64_after_hwframe"
+
+
+def allow_many_files():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +119,18 @@ def test_waits_that_cross_either_end(start):
 def test_a_table_just_large_enough_loses_no_stack_to_collisions(naps):
     trace = traced(*ALL, "--stack-storage-size", 4 * len(naps.capture["stacks"]), *NAPS)
     assert trace.json["losses"] == {}
+
+
+def test_thousands_of_threads_are_all_reported(start):
+    """The tables are read whole, both the unfinished waits and the sums."""
+    crowd = start("opener", 1, *["/"] * 3000, preexec_fn=allow_many_files)
+    roomy = "--pair-storage-size", 32768
+    with tracing(*ALL, *roomy, "-p", crowd.pid, ends_itself=True) as finished:
+        assert traced(*ALL, "-p", crowd.pid, "100ms").json["unfinished_waits"] == 3000
+        crowd.finish()
+    tasks = finished.capture["tasks"]
+    waited = [pair for pair in finished.capture["pairs"] if pair["totals"]["blocked_ns"] > 100e6]
+    assert len({tasks[pair["blocked"]["task"]]["tid"] for pair in waited}) == 3000
 
 
 def test_a_full_task_table_is_reported(start):

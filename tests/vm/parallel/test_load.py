@@ -23,7 +23,8 @@ def test_a_thousand_threads_blocked_in_opens(lab, start):
     assert reported_ns > max(1000 * 4e9, 0.9 * off_cpu_ns)
     assert {each["file"] for each in trace.json["slow_opens"]} == set(map(str, paths))
     for line in trace.having("rpc_wait_bit_killable"):
-        assert line.waker.startswith("kworker/") and "__rpc_execute" in line.waker_frames
+        assert "rpciod" in line.waker or "xprtiod" in line.waker
+        assert "__rpc_execute" in line.waker_frames
 
 
 def partner(task):
@@ -33,8 +34,8 @@ def partner(task):
 def conserved_sleeps(game):
     with tracing("--scope", "all", "-p", game.pid, ends_itself=True) as trace:
         _, slept_ns = game.finish()
-    reads = [line for line in trace.having("pipe_read") if line.task != "pingpong"]
-    sleeps = [line for line in reads if line.waker != "[preempted]"]
+    in_game = trace.having("pipe_read") + trace.having("pipe_write")
+    sleeps = [line for line in in_game if line.task != "pingpong" and line.waker != "[preempted]"]
     print(f"reported {total_ns(sleeps)}, slept {slept_ns}")
     assert total_ns(sleeps) == near(slept_ns, 0.02)
     assert trace.json["losses"] == {}
@@ -42,7 +43,7 @@ def conserved_sleeps(game):
 
 
 def test_a_storm_of_short_waits(start):
-    game = start("pingpong", 3000, 8)
+    game = start("pingpong", 1500, 16)
     sleeps = conserved_sleeps(game)
     assert all(line.waker == partner(line.task) for line in sleeps)
 
@@ -59,7 +60,7 @@ def test_wakers_that_come_before_the_sleeper_has_left(start):
 
 
 def test_signals_that_cancel_sleeps(start):
-    game = start("pingpong", 2000, 8, 2000)
+    game = start("pingpong", 1000, 16, 2000)
     sleeps = conserved_sleeps(game)
     signalled = [line for line in sleeps if line.waker != partner(line.task)]
     assert signalled and all("signal" in ";".join(line.waker_frames) for line in signalled)
