@@ -1,12 +1,16 @@
 """Measures that both benchmarks use."""
 
 import os
+import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from stalls.harness import LabError, Tracer
+
+# Tracers must not inherit "ignored", as they would from a background job.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextmanager
