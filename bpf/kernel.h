@@ -23,6 +23,7 @@ enum {
 #define BPF_ANY 0
 #define BPF_NOEXIST 1
 #define BPF_F_USER_STACK 0x100
+#define BPF_RB_NO_WAKEUP 1
 
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_UNINTERRUPTIBLE 0x2
@@ -121,6 +122,15 @@ struct thread_info {
 struct list_head {
 	struct list_head *next, *prev;
 };
+struct hlist_node {
+	struct hlist_node *next;
+};
+struct hlist_head {
+	struct hlist_node *first;
+};
+struct __kernel_sockaddr_storage {
+	u16 ss_family;
+};
 struct qstr {
 	u64 hash_len;
 	const unsigned char *name;
@@ -128,6 +138,8 @@ struct qstr {
 struct super_block {
 	u32 s_dev;
 	unsigned long s_magic;
+	struct dentry *s_root;
+	void *s_fs_info;
 };
 struct rw_semaphore {
 	atomic_long_t count, owner;
@@ -138,12 +150,25 @@ struct inode {
 	s64 i_size;
 	u32 i_generation;
 	struct rw_semaphore i_rwsem;
+	struct super_block *i_sb;
+	struct address_space *i_mapping;
+	struct hlist_head i_dentry;
+};
+struct address_space {
+	struct inode *host;
 };
 struct dentry {
 	struct dentry *d_parent;
 	struct qstr d_name;
 	struct inode *d_inode;
 	struct super_block *d_sb;
+	void *d_fsdata;
+	union {
+		struct hlist_node d_alias;
+	} d_u;
+};
+struct dentry___bare_alias {
+	struct hlist_node d_alias;
 };
 struct vfsmount {
 	struct dentry *mnt_root;
@@ -215,6 +240,12 @@ struct vm_area_struct {
 	struct rb_node vm_rb;
 };
 
+struct ns_common {
+	unsigned int inum;
+};
+struct pid_namespace {
+	struct ns_common ns;
+};
 struct upid {
 	int nr;
 	struct pid_namespace *ns;
@@ -296,21 +327,31 @@ struct rpc_wait_queue {
 	const char *name;
 };
 struct rpc_procinfo {
+	u32 p_proc, p_statidx;
 	const char *p_name;
 };
 struct rpc_message {
 	const struct rpc_procinfo *rpc_proc;
+	void *rpc_argp, *rpc_resp;
 };
 struct rpc_xprt {
 	unsigned long state;
 	const char *servername;
+	struct __kernel_sockaddr_storage addr;
+};
+struct rpc_program {
+	u32 number;
 };
 struct rpc_clnt {
 	struct rpc_xprt *cl_xprt;
+	u32 cl_prog, cl_vers;
+	const struct rpc_program *cl_program;
 };
 struct rpc_rqst {
 	u32 rq_xid;
-	unsigned long rq_reply_bytes_recvd;
+	struct rpc_task *rq_task;
+	struct rpc_xprt *rq_xprt;
+	unsigned long rq_xmit_bytes_sent, rq_reply_bytes_recvd;
 	s64 rq_rtt, rq_xtime;
 	int rq_ntrans;
 };
@@ -322,10 +363,22 @@ struct rpc_task {
 	struct rpc_clnt *tk_client;
 	struct rpc_xprt *tk_xprt;
 	struct rpc_rqst *tk_rqstp;
+	void *tk_calldata;
 	s64 tk_start;
 };
 struct nfs_client {
 	unsigned long cl_state;
+	char *cl_hostname;
+	struct __kernel_sockaddr_storage cl_addr;
+};
+struct nfs_server {
+	struct nfs_client *nfs_client;
 };
 
 #pragma clang attribute pop
+
+static __always_inline struct upid *number_at(struct pid *pid, u64 level)
+{
+	return (void *)pid + bpf_core_field_offset(pid->numbers) +
+	       level * bpf_core_type_size(struct upid);
+}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* One object, so that all probe families share their maps. */
+/* The object that follows waits: one, so that its probe families share their maps. */
 
 #include "sched.h"
 #include "census.h"
@@ -17,7 +17,9 @@ const struct {
 	struct open_event open;
 	struct rpc_status_event rpc_status;
 	struct manager_event manager;
+	struct change_event change_event;
 	struct pair_total pair_total;
+	enum change change;
 	enum event_kind event_kind;
 	enum loss_id loss_id;
 	enum scope scope;

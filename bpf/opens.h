@@ -55,16 +55,6 @@ static __always_inline void report_stashed_waits(struct thread *thread, u32 tid)
 	thread->open.stashed = 0;
 }
 
-__noinline int log2_of(u64 value)
-{
-	int log = 0;
-
-#pragma unroll
-	for (int step = 32; step; step /= 2)
-		log += value >> (log + step) ? step : 0;
-	return log;
-}
-
 __noinline int end_open(u32 tid, u64 end_ns)
 {
 	struct thread *thread = find_thread(tid);

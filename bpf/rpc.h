@@ -1,6 +1,7 @@
 /* The RPC that a sleeper awaits, and the queues that it passes through meanwhile. */
 #pragma once
 
+#include "changes.h"
 #include "opens.h"
 
 /* From an rpc_task to the thread that is asleep on it. */
@@ -289,23 +290,6 @@ int on_rpc_end(u64 *ctx)
 	return 0;
 }
 
-#define REASON(bit, name)                                                                          \
-	(bpf_core_enum_value_exists(enum nfs4_client_state, name) ?                                \
-		 (state >> bpf_core_enum_value(enum nfs4_client_state, name) & 1) << bit :         \
-		 0)
-
-/* The kernel renumbers these bits; ours are fixed. */
-static __always_inline u64 note_reasons(u64 state)
-{
-	return REASON(0, NFS4CLNT_CHECK_LEASE) | REASON(1, NFS4CLNT_LEASE_EXPIRED) |
-	       REASON(2, NFS4CLNT_RECLAIM_REBOOT) | REASON(3, NFS4CLNT_RECLAIM_NOGRACE) |
-	       REASON(4, NFS4CLNT_DELEGRETURN) | REASON(5, NFS4CLNT_SESSION_RESET) |
-	       REASON(6, NFS4CLNT_LEASE_CONFIRM) | REASON(7, NFS4CLNT_SERVER_SCOPE_MISMATCH) |
-	       REASON(8, NFS4CLNT_PURGE_STATE) | REASON(9, NFS4CLNT_BIND_CONN_TO_SESSION) |
-	       REASON(10, NFS4CLNT_MOVED) | REASON(11, NFS4CLNT_LEASE_MOVED) |
-	       REASON(12, NFS4CLNT_DELEGATION_EXPIRED);
-}
-
 /* Runs in the state manager at each pass. It is followed from here on, selected or not. */
 SEC("raw_tp")
 int on_state_manager(u64 *ctx)
@@ -324,5 +308,7 @@ int on_state_manager(u64 *ctx)
 		event.reasons = note_reasons(BPF_CORE_READ(client, cl_state));
 	identify(SLOT_MANAGER, scratch, bpf_get_current_task(), &event.task);
 	emit(&event, sizeof(event));
+	if (event.reasons & RECOVERY_REASONS)
+		note_change(CHANGE_RECOVERY, ctx[0], 0, event.reasons);
 	return 0;
 }

@@ -248,6 +248,7 @@ enum event_kind {
 	EVENT_OPEN,
 	EVENT_RPC_STATUS,
 	EVENT_MANAGER,
+	EVENT_CHANGE,
 };
 
 struct text_event {
@@ -319,4 +320,21 @@ struct manager_event {
 	u64 at_ns;
 	u64 reasons; /* bits in the order of note_reasons() */
 	struct task_ident task;
+};
+
+enum change {
+	CHANGE_DELEGATION_GRANTED,
+	CHANGE_DELEGATION_RECALLED,
+	CHANGE_DELEGATION_RETURNED,
+	CHANGE_LEASE_RENEWAL,
+	CHANGE_RECOVERY,
+};
+
+struct change_event {
+	u64 kind;
+	u64 at_ns;
+	u64 server; /* a text id */
+	u32 change;
+	s32 value;
+	u8 name[64];
 };

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "shared.h"
+#include "words.h"
 
 const volatile struct config config;
 
@@ -93,27 +94,6 @@ static __always_inline u64 as_number(struct scratch *scratch, const void *pointe
 {
 	*(volatile u64 *)&scratch->number = (u64)pointer;
 	return *(volatile u64 *)&scratch->number;
-}
-
-static __always_inline u64 read_word(u64 address)
-{
-	u64 word = 0;
-
-	bpf_probe_read_kernel(&word, sizeof(word), (void *)address);
-	return word;
-}
-
-/* Keeps the compiler from moving or dropping a bound that the verifier needs to see. */
-static __always_inline u64 at_most(u64 value, const u64 limit)
-{
-	asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(value) : "i"(limit));
-	return value;
-}
-
-static __always_inline u64 mix(u64 hash, u64 word)
-{
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-	return hash ^ (hash >> 32);
 }
 
 static __always_inline u64 ns_in_window(u64 from_ns, u64 to_ns)

@@ -37,12 +37,6 @@ static __always_inline bool is_uninterruptible(u32 state)
 	return (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE;
 }
 
-static __always_inline struct upid *number_at(struct pid *pid, u64 level)
-{
-	return (void *)pid + bpf_core_field_offset(pid->numbers) +
-	       level * bpf_core_type_size(struct upid);
-}
-
 /* The thread's id in the tracer's PID namespace, or 0 if it has none there. */
 __noinline int visible_id(u64 address)
 {

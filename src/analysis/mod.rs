@@ -8,9 +8,12 @@ pub mod diff;
 pub mod filter;
 pub mod fleet;
 pub mod frames;
+pub mod operations;
 mod overlap;
 pub mod select;
 #[cfg(any(feature = "record", test))]
 pub mod snapshot;
+#[cfg(feature = "record")]
+pub mod tally;
 pub mod timeline;
 pub mod verdict;

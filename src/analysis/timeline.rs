@@ -5,7 +5,11 @@ use std::cmp::Reverse;
 use ahash::AHashMap;
 
 use super::breakdown::Thread;
-use crate::capture::{Capture, Open, Wait, WakerKind};
+use super::filter::mount_of;
+use crate::capture::{Capture, Open, StateEvent, Wait, WakerKind};
+
+/// A busy client is granted a delegation at nearly every open.
+const MAX_EVENTS_SOUGHT: usize = 1000;
 
 pub struct Step<'a> {
     pub wait: &'a Wait,
@@ -32,6 +36,28 @@ impl<'a> Timeline<'a> {
         steps.sort_by_key(|step| step.offset_ns);
         let hidden = hidden.iter().map(|step| step.blocked_ns);
         (steps, hidden.fold(self.unlisted_ns, u64::saturating_add))
+    }
+
+    /// Up to `most` changes of state at the open's server meanwhile, each with its offset, and
+    /// how many more there were. Those of its own file, or of no file, have priority.
+    pub fn events<'c>(&self, capture: &'c Capture, most: usize) -> (Vec<(u64, &'c StateEvent)>, usize) {
+        let open = self.open;
+        let Some((file, mount)) = open.file.zip(mount_of(capture, open.file)) else {
+            return (Vec::new(), 0);
+        };
+        let (all, source) = (&capture.state_events, capture.source_of_task(open.task));
+        let during = all[all.partition_point(|event| event.at_ns < open.start_at_ns)..].iter();
+        let during = during
+            .map(|event| (event.at_ns.saturating_sub(open.start_at_ns), event))
+            .take_while(|(offset_ns, _)| *offset_ns <= open.duration_ns)
+            .take(MAX_EVENTS_SOUGHT)
+            .filter(|(_, event)| event.source == source && event.server == mount.server);
+        let mut events = Vec::from_iter(during);
+        let own_name = capture.files[file].path.rsplit('/').next();
+        events.sort_by_key(|(_, event)| event.name.is_some() && event.name.as_deref() != own_name);
+        let more = events.split_off(events.len().min(most)).len();
+        events.sort_by_key(|(offset_ns, _)| *offset_ns);
+        (events, more)
     }
 
     /// `waits` are those of the open's thread from its start on, in order.

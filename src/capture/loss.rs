@@ -17,6 +17,8 @@ pub enum LossKind {
     SlowWaitsTrimmed,
     DetailTrimmed,
     LinesUnread,
+    StateEventsTrimmed,
+    OperationsDropped,
     /// A kind from a later release.
     #[serde(other)]
     Other,
@@ -103,6 +105,16 @@ impl LossKind {
                 "lines-unread",
                 "unreadable lines of folded stacks",
                 "mend or remove them",
+            ),
+            Self::StateEventsTrimmed => (
+                "state-events-trimmed",
+                "slow opens whose timelines may lack changes of state",
+                "`offwake-nfs events --changes` shows them all",
+            ),
+            Self::OperationsDropped => (
+                "operations-dropped",
+                "operations that the kernel had no room to count or pass on",
+                "narrow the filters, read faster, or for `top` raise --row-storage-size",
             ),
             Self::Other => (
                 "other",

@@ -6,6 +6,9 @@
 // Without tracing, nothing builds these types but the reader.
 #![cfg_attr(not(feature = "record"), allow(dead_code, unused_imports))]
 
+mod change;
+#[cfg(feature = "record")]
+mod event;
 mod file;
 mod intern;
 pub mod limits;
@@ -14,6 +17,7 @@ mod merge;
 mod meta;
 mod mount;
 mod open;
+mod operations;
 mod redact;
 mod rpc;
 mod source;
@@ -23,6 +27,9 @@ mod wait;
 
 use serde::{Deserialize, Serialize};
 
+pub use change::{Change, StateEvent};
+#[cfg(feature = "record")]
+pub use event::Event;
 pub use file::ReadError;
 pub use intern::Table;
 pub use loss::{Loss, LossKind};
@@ -30,6 +37,7 @@ pub use merge::host_list;
 pub use meta::{Halves, Meta, Scope, Stacks};
 pub use mount::{File, Mount};
 pub use open::{Open, OpenLatency};
+pub use operations::{Dimension, Labels, Latency, Measures, OperationRow, Operations};
 pub use redact::Redactor;
 pub use rpc::{ManagerRun, Rpc, RpcDetail, RpcStage};
 pub use source::Source;
@@ -64,6 +72,12 @@ pub struct Capture {
     pub slow_opens: Vec<Open>,
     pub open_latency: OpenLatency,
     pub manager_runs: Vec<ManagerRun>,
+    /// In order of time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub state_events: Vec<StateEvent>,
+    /// A table for each run of `top`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub operations: Vec<Operations>,
     pub losses: Vec<Loss>,
     /// Empty unless the capture was merged from several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -74,6 +88,11 @@ impl Capture {
     /// The pairs that the user asked for.
     pub fn pairs_in_scope(&self) -> impl Iterator<Item = &Pair> {
         self.pairs.iter().filter(|pair| pair.role == Role::InScope)
+    }
+
+    /// Whether it comes from `top`, which follows no waits.
+    pub fn has_only_operations(&self) -> bool {
+        self.operations.len() >= self.sources.len().max(1) && self.pairs.is_empty()
     }
 
     /// The names in a stack, outermost first.

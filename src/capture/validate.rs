@@ -1,7 +1,7 @@
 //! Checks a capture that was read, so that later code may use it freely.
 
 use super::limits::{Excess, MAX_SPELLED_BYTES, MAX_STACK_DEPTH};
-use super::{Capture, FileId, Pair, Side, TaskId};
+use super::{Capture, Dimension, FileId, Pair, Side, TaskId};
 
 fn within<T>(
     section: &'static str,
@@ -54,6 +54,11 @@ impl Capture {
             within("tasks", &self.tasks, [open.task])?;
             within("files", &self.files, open.file)?;
         }
+        let events = self.state_events.iter().map(|event| event.source);
+        let mut sources = events.chain(self.operations.iter().map(|table| table.source));
+        if sources.any(|source| source >= self.sources.len().max(1)) {
+            return Err("it refers to a host that is missing".into());
+        }
         within(
             "tasks",
             &self.tasks,
@@ -63,6 +68,11 @@ impl Capture {
 
     /// An id of a few bytes can stand for a long stack of long names, which reports spell out.
     pub(super) fn check_size(&self) -> Result<(), Excess> {
+        let dimensions = Dimension::ON_SERVER.len();
+        if self.operations.iter().any(|table| table.by.len() > dimensions) {
+            let what = format!("one of its tables is grouped by more than {dimensions} labels");
+            return Err(Excess(what));
+        }
         if self
             .stacks
             .iter()

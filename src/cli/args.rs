@@ -32,6 +32,7 @@ const EXAMPLES: &str = "\
 Examples:
   offwake-nfs -p 2210 10                     one process's NFS opens, for ten seconds
   offwake-nfs --scope nfs --comm php-fpm 10  every NFS wait of a pool of workers
+  offwake-nfs top --nfsd --by client,file    who keeps this server busy
   offwake-nfs report x.offwake -o x.svg      draw a saved capture again
   offwake-nfs diff old.offwake new.offwake   whether the fix worked
   dmesg | offwake-nfs explain                why the hung tasks in the log were stuck";
@@ -47,6 +48,12 @@ pub enum Command {
     /// List the tasks that are blocked on NFS this instant
     #[cfg(feature = "record")]
     Now(super::now::NowArgs),
+    /// Sum NFS operations, on a client or on nfsd, by file, peer and more
+    #[cfg(feature = "record")]
+    Top(super::protocol::top::TopArgs),
+    /// Print a line for each NFS operation, on a client or on nfsd
+    #[cfg(feature = "record")]
+    Events(super::protocol::events::EventsArgs),
     /// Say what works on this host, and how to mend the rest
     #[cfg(feature = "record")]
     Check,

@@ -55,6 +55,9 @@ pub fn note_caveats(capture: &Capture, view: &View) {
 
 pub fn to_stdout(capture: &Capture, view: &View, format: Format) -> Result<()> {
     let printed = print(|out| format.write(capture, view, out));
+    if capture.has_only_operations() && matches!(format, Format::Folded | Format::Stacks) {
+        note("This capture is from `top`, and has no stacks. Use --format summary or json.");
+    }
     if format != Format::Summary {
         note_caveats(capture, view);
     }

@@ -10,6 +10,8 @@ mod filters;
 mod load;
 #[cfg(feature = "record")]
 mod now;
+#[cfg(feature = "record")]
+mod protocol;
 mod redaction;
 mod report;
 mod save;
@@ -54,6 +56,10 @@ fn dispatch(cli: Cli) -> anyhow::Result<()> {
         Some(Command::Check) => check::run(),
         #[cfg(feature = "record")]
         Some(Command::Now(args)) => now::run(&args),
+        #[cfg(feature = "record")]
+        Some(Command::Top(args)) => protocol::top::run(&args),
+        #[cfg(feature = "record")]
+        Some(Command::Events(args)) => protocol::events::run(&args),
         #[cfg(feature = "record")]
         None => trace::run(&cli.trace),
         #[cfg(not(feature = "record"))]

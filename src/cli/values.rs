@@ -17,6 +17,8 @@ pub fn cause() -> impl TypedValueParser<Value = Cause> {
     })
 }
 
+#[cfg(feature = "record")]
+pub const SECOND: Duration = Duration::from_secs(1);
 pub const MICROSECOND: Duration = Duration::from_micros(1);
 
 /// A bare number counts `unit`s, as it does for that flag in bcc.
@@ -30,6 +32,14 @@ pub fn length(text: &str, unit: Duration) -> Result<Duration, &'static str> {
     Ok(Duration::from_nanos(
         (units * unit.as_nanos() as f64).round() as u64,
     ))
+}
+
+#[cfg(feature = "record")]
+pub fn positive_length(text: &str, unit: Duration) -> Result<Duration, &'static str> {
+    match length(text, unit)? {
+        Duration::ZERO => Err("give a time above zero"),
+        length => Ok(length),
+    }
 }
 
 pub fn nanoseconds(length: Duration) -> u64 {

@@ -1,6 +1,8 @@
 //! A capture in each format.
 
 pub mod diff;
+#[cfg(feature = "record")]
+pub mod events;
 pub mod explain;
 mod fleet;
 mod folded;
@@ -12,6 +14,7 @@ pub mod names;
 pub mod notes;
 #[cfg(any(feature = "record", test))]
 pub mod now;
+pub mod operations;
 mod png;
 mod pprof;
 mod stacks;

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::names::{self, plain};
+use super::operations::Sheet;
 use super::units::{count, duration, utc};
 use super::{View, fleet, words};
 use crate::analysis::breakdown::{self, sleeps, sum};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::is_at;
 use crate::analysis::fleet::Fleet;
+use crate::analysis::operations::Sort;
 use crate::capture::{Capture, Loss, Meta, Scope};
 
 pub fn scope(scope: &Scope) -> String {
@@ -22,6 +24,13 @@ pub fn scope(scope: &Scope) -> String {
 }
 
 pub fn headline(capture: &Capture) -> String {
+    if capture.has_only_operations() {
+        let mut sheets = Sheet::all(capture, Sort::Count);
+        return match (sheets.next(), capture.operations.len()) {
+            (Some(only), 1) => only.title(),
+            (_, tables) => format!("NFS operations, in {tables} tables"),
+        };
+    }
     let headline = match capture.meta.folded {
         Some(_) => folded_headline(capture),
         None => traced_headline(capture),
@@ -108,7 +117,7 @@ pub fn provenance(meta: &Meta) -> String {
 
 /// Why a capture has no waits in scope; `None` if it has some.
 pub fn why_empty(capture: &Capture) -> Option<String> {
-    if capture.pairs_in_scope().next().is_some() {
+    if capture.pairs_in_scope().next().is_some() || capture.has_only_operations() {
         return None;
     }
     let meta = &capture.meta;

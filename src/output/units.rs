@@ -15,6 +15,14 @@ pub fn duration(ns: u64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
+/// `512 B`, `1.5 MiB`.
+pub fn bytes(bytes: u64) -> String {
+    let power = bytes.checked_ilog(1024).unwrap_or(0);
+    let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize];
+    let value = bytes as f64 / 1024f64.powi(power as i32);
+    format!("{value:.*} {unit}", usize::from(power > 0))
+}
+
 pub fn microseconds(ns: u64) -> u64 {
     ns.saturating_add(500) / 1000
 }

@@ -5,7 +5,7 @@ use super::units::duration;
 use crate::analysis::breakdown::Waker;
 use crate::analysis::cause::Diagnosis;
 use crate::analysis::verdict::RpcTimes;
-use crate::capture::{Capture, Mount, Task, TaskId, WakerKind};
+use crate::capture::{Capture, Mount, StateEvent, Task, TaskId, WakerKind};
 
 const COLUMNS: usize = 110;
 const LABEL_COLUMNS: usize = 14;
@@ -76,4 +76,13 @@ pub fn rpc_times(times: RpcTimes) -> Option<String> {
 pub fn reasons<'a>(bits: impl IntoIterator<Item = &'a &'a str>) -> String {
     let reasons = bits.into_iter().map(|bit| plain(bit).replace('-', " "));
     Vec::from_iter(reasons).join(", ")
+}
+
+/// `delegation-recalled: style.css`.
+pub fn state_event(event: &StateEvent) -> String {
+    let facts = event.name.iter().chain(&event.detail).map(|fact| plain(fact));
+    match Vec::from_iter(facts).join(", ") {
+        facts if facts.is_empty() => event.change.id().into(),
+        facts => format!("{}: {facts}", event.change.id()),
+    }
 }

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, AsRawFd, IntoRawFd};
 
 use ahash::AHashSet;
 use anyhow::{Context, Result};
-use libbpf_rs::{Link, ProgramMut};
+use libbpf_rs::{Link, Object, ProgramMut};
 
 use super::host::KPROBE_EVENT_TYPE;
 use super::plan::Plan;
@@ -155,6 +155,11 @@ impl Attachments {
             (&programs.on_rpc_wakeup, "rpc_task_wakeup"),
             (&programs.on_rpc_sleep, "rpc_task_sleep"),
             (&programs.on_state_manager, "nfs4_state_mgr"),
+            (&programs.on_delegation_granted, "nfs4_set_delegation"),
+            (&programs.on_delegation_recalled, "nfs4_cb_recall"),
+            (&programs.on_delegation_returned, "nfs4_delegreturn"),
+            (&programs.on_lease_renewal, "nfs4_sequence"),
+            (&programs.on_lease_renewal, "nfs4_renew_async"),
         ] {
             if program.autoload() {
                 self.once(tracepoint.into(), || {
@@ -166,9 +171,8 @@ impl Attachments {
 }
 
 /// How often the kernel skipped a program because it was already running on that CPU.
-pub fn recursion_misses(skel: &OffwakeSkel) -> u64 {
-    use libbpf_rs::skel::Skel;
-    let loaded = skel.object().progs().filter(|program| program.autoload());
+pub fn recursion_misses(object: &Object) -> u64 {
+    let loaded = object.progs().filter(|program| program.autoload());
     let misses = loaded.filter_map(|program| {
         let fd = program.as_fd().as_raw_fd();
         let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd};
 use std::process::{Child, Command};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,8 +9,8 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use bytemuck::Pod;
 use crossbeam_channel::Sender;
+use libbpf_rs::skel::Skel;
 use libbpf_rs::{Link, MapCore, MapFlags, RingBuffer, RingBufferBuilder};
 
 use super::attach::{self, Attachments};
@@ -19,7 +18,8 @@ use super::decode::{self, Window};
 use super::host::{KernelClock, read_kernel_symbols};
 use super::plan::Plan;
 use super::sys::types::{self, census, window_state};
-use super::sys::{OffwakeSkel, from_bytes, load, store};
+use super::sys::{OffwakeSkel, load, store};
+use super::tables::{Turns, entries};
 use super::{Chosen, HostFacts, Request, ranges};
 use crate::capture::{Loss, LossKind, OpenLatency};
 use crate::recording::{Ending, KernelSymbols, Record};
@@ -43,27 +43,11 @@ pub struct Probes<'obj> {
     window: Rc<Cell<Window>>,
     records: Sender<Record>,
     notes: Vec<String>,
-    odd_pairs_are_active: bool,
+    turns: Turns,
     drained_at_ns: u64,
     modules_known: u32,
     locks_known: u32,
     holders_sought_at_ns: u64,
-}
-
-/// Every entry of a table that no program is changing.
-///
-/// Not in batches: libbpf-rs 0.27 takes a short batch for the last, but the kernel ends one early
-/// whenever the next bucket would not fit.
-fn entries<K: Pod, V: Pod>(map: &impl MapCore, remove: bool) -> Result<Vec<(K, V)>> {
-    let mut entries = Vec::new();
-    for key in Vec::from_iter(map.keys()) {
-        let value = map.lookup(&key, MapFlags::ANY)?;
-        entries.extend(value.map(|value| (from_bytes(&key), from_bytes(&value))));
-        if remove {
-            map.delete(&key)?;
-        }
-    }
-    Ok(entries)
 }
 
 impl<'obj> Probes<'obj> {
@@ -107,7 +91,7 @@ impl<'obj> Probes<'obj> {
             window,
             records,
             notes,
-            odd_pairs_are_active: false,
+            turns: Turns::default(),
             drained_at_ns: 0,
             modules_known: 0,
             locks_known: 0,
@@ -259,14 +243,7 @@ impl<'obj> Probes<'obj> {
     /// Swaps the pair tables and empties the one that was in use.
     fn take_sums(&mut self) -> Result<Vec<(crate::recording::Pair, crate::capture::Totals)>> {
         let maps = &self.skel.maps;
-        let (full, empty) = match self.odd_pairs_are_active {
-            true => (&maps.odd_pairs, &maps.even_pairs),
-            false => (&maps.even_pairs, &maps.odd_pairs),
-        };
-        let fd = empty.as_fd().as_raw_fd().to_ne_bytes();
-        maps.active_pairs
-            .update(&0u32.to_ne_bytes(), &fd, MapFlags::ANY)?;
-        self.odd_pairs_are_active ^= true;
+        let full = (self.turns).swap(&maps.active_pairs, &maps.even_pairs, &maps.odd_pairs)?;
         // The ring has the stacks and names that the sums refer to.
         self.ring.consume()?;
         let sums = entries(full, true).context("cannot read the sums")?;
@@ -327,7 +304,7 @@ impl<'obj> Probes<'obj> {
     }
 
     fn ending(&self, monotonic_ns: u64) -> Ending {
-        let skipped = attach::recursion_misses(&self.skel);
+        let skipped = attach::recursion_misses(self.skel.object());
         let mut losses = decode::losses(&load(&self.globals.losses));
         losses.push(Loss {
             kind: LossKind::ProbeSkipped,

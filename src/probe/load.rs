@@ -1,17 +1,17 @@
 //! Configures the programs and loads them into the kernel.
 
 use std::mem::MaybeUninit;
-use std::sync::Mutex;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use crossbeam_channel::Sender;
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
-use libbpf_rs::{ErrorKind, OpenObject, PrintLevel};
+use libbpf_rs::OpenObject;
 
 use super::plan::{Plan, plan};
+use super::refusal::{self, explain};
 use super::sys::types::{self, comm_pattern};
 use super::sys::{OffwakeSkel, OffwakeSkelBuilder, OpenOffwakeSkel};
-use super::{Chosen, HostFacts, Lack, Probes, Request, Threads, ranges};
+use super::{Chosen, HostFacts, Probes, Request, Threads, ranges};
 use crate::capture::Scope;
 use crate::recording::{KernelSymbols, Record};
 
@@ -45,39 +45,6 @@ const FD_SYSCALLS: &[libc::c_long] = &[
     libc::SYS_write,
     libc::SYS_writev,
 ];
-
-/// libbpf's warnings, which would otherwise run to pages on standard error.
-static LIBBPF_LOG: Mutex<String> = Mutex::new(String::new());
-
-fn keep_libbpf_log(_: PrintLevel, message: String) {
-    if std::env::var_os("OFFWAKE_DEBUG").is_some() {
-        eprint!("{message}");
-    }
-    if let Ok(mut log) = LIBBPF_LOG.lock() {
-        *log += &message;
-    }
-}
-
-fn explain(error: &libbpf_rs::Error) -> anyhow::Error {
-    let log = LIBBPF_LOG.lock().map(|log| log.clone()).unwrap_or_default();
-    // Lockdown hides this helper, and shows nowhere else unless securityfs is mounted.
-    let hidden = [
-        "unknown func bpf_probe_read",
-        "cannot use helper bpf_probe_read",
-    ];
-    if hidden.iter().any(|words| log.contains(words)) {
-        Lack::Lockdown.into()
-    } else if error.kind() == ErrorKind::PermissionDenied && !log.contains("PROG LOAD LOG") {
-        Lack::Privileges.into()
-    } else if matches!(error.kind(), ErrorKind::OutOfMemory) || log.contains("failed to create") {
-        anyhow!("the kernel has no memory for the tables; lower the --*-storage-size flags")
-    } else {
-        anyhow!(
-            "the kernel refused the probes ({error:#}); Linux 5.10 or later is needed, \
-             and OFFWAKE_DEBUG=1 shows its reasons"
-        )
-    }
-}
 
 fn configure(config: &mut types::config, symbols: &KernelSymbols, request: &Request, plan: &Plan) {
     let selection = &request.selection;
@@ -155,6 +122,7 @@ fn choose_programs(
 ) -> libbpf_rs::Result<()> {
     let programs = &mut skel.progs;
     let hints = plan.kprobes && plan.nfs_details;
+    let changes = plan.rpcs && plan.open_call.is_some();
     for (program, wanted) in [
         (&mut programs.on_switch, true),
         (&mut programs.on_wakeup, true),
@@ -173,6 +141,10 @@ fn choose_programs(
         (&mut programs.on_rpc_sleep, plan.rpcs),
         (&mut programs.on_rpc_wakeup, plan.rpcs),
         (&mut programs.on_rpc_end, plan.rpcs),
+        (&mut programs.on_delegation_granted, changes),
+        (&mut programs.on_delegation_recalled, changes),
+        (&mut programs.on_delegation_returned, changes),
+        (&mut programs.on_lease_renewal, changes),
         (&mut programs.on_open_kprobe, plan.open_call.is_some()),
         (&mut programs.on_open_kretprobe, plan.open_call.is_some()),
     ] {
@@ -213,7 +185,7 @@ pub fn with_probes<T>(
     body: impl FnOnce(&mut Probes) -> Result<T>,
 ) -> Result<T> {
     let mut plan = plan(&host, request)?;
-    libbpf_rs::set_print(Some((PrintLevel::Warn, keep_libbpf_log)));
+    refusal::listen();
     let (mut storage, mut spare_storage) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     let mut notes = Vec::new();
     let skel = match load(&mut storage, &host, request, &plan) {

@@ -7,9 +7,12 @@ mod host;
 mod load;
 mod plan;
 pub mod procfs;
+pub mod protocol;
 mod ranges;
+mod refusal;
 mod request;
 mod sys;
+mod tables;
 
 pub use drain::Probes;
 pub use host::{HostFacts, Lack};

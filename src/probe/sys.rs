@@ -15,15 +15,23 @@ mod skeleton {
 
 pub use skeleton::{OffwakeSkel, OffwakeSkelBuilder, OpenOffwakeSkel, types};
 
+#[allow(clippy::all)]
+pub mod protocol {
+    include!(concat!(env!("OUT_DIR"), "/protocol.skel.rs"));
+}
+use protocol::types as protocol_types;
+
 macro_rules! plain_data {
-    ($($name:ident),*) => {$(
-        // SAFETY: bpf/shared.h builds these from integers alone, and leaves no padding in them.
-        unsafe impl Zeroable for types::$name {}
-        unsafe impl Pod for types::$name {}
+    ($types:ident: $($name:ident),*) => {$(
+        // SAFETY: shared.h builds these from integers alone, and leaves no padding in them.
+        unsafe impl Zeroable for $types::$name {}
+        unsafe impl Pod for $types::$name {}
     )*};
 }
 
+plain_data!(protocol_types: labels, operation, path_event, sum, text_event);
 plain_data!(
+    types: change_event,
     kernel_stack_event,
     manager_event,
     open_event,

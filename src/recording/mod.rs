@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub use kernel_symbols::{KernelSymbols, OPEN_FUNCTION, Symbol};
 pub use mounts::{MountTable, split_source};
 
-use crate::capture::{Loss, OpenLatency, Role, RpcStage, Totals, WakerKind};
+use crate::capture::{Change, Loss, OpenLatency, Role, RpcStage, Totals, WakerKind};
 
 /// A hash that another record explains; 0 for nothing.
 pub type Id = u64;
@@ -35,6 +35,7 @@ pub enum Record {
         status: String,
     },
     ManagerRun(ManagerRun),
+    Change(StateEvent),
     Sums {
         end_ns: u64,
         sums: Vec<(Pair, Totals)>,
@@ -70,7 +71,7 @@ pub enum StackRef {
     Known(Id),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Task {
     pub pid: u32,
     pub tid: u32,
@@ -134,6 +135,7 @@ pub struct Rpc {
     pub age_ns: u64,
 }
 
+#[derive(Clone, Default)]
 pub struct Open {
     pub task: Task,
     pub file: Id,
@@ -150,6 +152,15 @@ pub struct ManagerRun {
     pub task: Task,
     pub at_ns: u64,
     pub reasons: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct StateEvent {
+    pub at_ns: u64,
+    pub change: Change,
+    pub server: Id,
+    pub name: Option<String>,
+    pub detail: Option<String>,
 }
 
 #[derive(Clone)]

@@ -10,6 +10,8 @@ use crate::capture::Mount;
 struct Entry {
     /// As the kernel numbers it.
     device: u32,
+    /// The directory of the filesystem that is mounted; on NFS, `server:/export`.
+    root: String,
     path: PathBuf,
     filesystem: String,
     options: String,
@@ -64,6 +66,7 @@ fn parse_entry(line: &[u8]) -> Option<Entry> {
     });
     Some(Entry {
         device: major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?,
+        root: text(&unescape(if nfs.is_some() { source } else { fields.get(3)? })),
         path: OsString::from_vec(path).into(),
         filesystem: text(filesystem),
         options,
@@ -91,6 +94,21 @@ impl MountTable {
         self.0
             .iter()
             .filter_map(|entry| Some((entry.device, entry.nfs.as_ref()?)))
+    }
+
+    /// Where a path within a filesystem is to be seen.
+    pub fn locate(&self, device: u32, within: &str) -> Option<String> {
+        let places = self.0.iter().filter(|entry| entry.device == device);
+        let places = places.filter_map(|entry| {
+            let rest = within.strip_prefix(entry.root.trim_end_matches('/'))?;
+            (rest.is_empty() || rest.starts_with('/')).then_some((entry, rest))
+        });
+        let (entry, rest) = places.min_by_key(|(entry, _)| entry.root.len())?;
+        let point = text(entry.path.as_os_str().as_encoded_bytes());
+        Some(match rest {
+            "" => point,
+            _ => format!("{}{rest}", point.trim_end_matches('/')),
+        })
     }
 
     /// Judges by the text of a path that has no links in it.
@@ -125,6 +143,11 @@ mod tests {
         assert_eq!((device, &*mount.path), (52, "/mnt/my efs"));
         assert_eq!((&*mount.server, &*mount.export), ("fd00::7", "/www"));
         assert_eq!(mount.version.as_deref(), Some("4.1"));
+        let path = |device, within| table.locate(device, within);
+        assert_eq!(path(52, "[fd00::7]:/www/a").unwrap(), "/mnt/my efs/a");
+        assert_eq!(path(52, "[fd00::7]:/www2/a"), None);
+        assert_eq!(path(8 << 20 | 1, "/etc").unwrap(), "/etc");
+        assert_eq!(path(53, "").unwrap(), "/mnt/my efs/tmp");
         assert!(table.is_on_nfs(Path::new("/mnt/my efs/a")));
         assert!(!table.is_on_nfs(Path::new("/mnt/my efs/tmp/a")));
         assert!(!table.is_on_nfs(Path::new("/mnt/my efs2")));

@@ -9,7 +9,7 @@ use super::intern::{Interner, intern};
 use super::{Dictionary, kernel};
 use crate::capture::{
     Capture, File, FileId, Frame, FrameId, Lock, Loss, LossKind, ManagerRun, Meta, Mount, Open,
-    Pair, PairId, Role, Rpc, RpcDetail, Side, Slice, StackId, Task, TaskId, Totals, Wait,
+    Pair, PairId, Role, Rpc, RpcDetail, Side, Slice, StackId, StateEvent, Task, TaskId, Totals, Wait,
     WakerKind,
 };
 use crate::recording::{self as raw, Id, StackRef, Symbol};
@@ -269,6 +269,17 @@ impl<'a> Builder<'a> {
         });
     }
 
+    pub fn add_change(&mut self, event: &raw::StateEvent) {
+        self.capture.state_events.push(StateEvent {
+            source: 0,
+            at_ns: self.since_start(event.at_ns),
+            change: event.change,
+            server: self.text(event.server).unwrap_or_default(),
+            name: event.name.clone(),
+            detail: event.detail.clone(),
+        });
+    }
+
     pub fn add_loss(&mut self, loss: Loss) {
         if loss.count > 0 {
             let sum = self.losses.entry(loss.kind).or_default();
@@ -279,6 +290,7 @@ impl<'a> Builder<'a> {
     pub fn finish(mut self) -> Capture {
         self.capture.waits.sort_by_key(|wait| wait.start_at_ns);
         self.capture.slow_opens.sort_by_key(|open| open.start_at_ns);
+        self.capture.state_events.sort_by_key(|event| event.at_ns);
         let losses = self.losses.into_iter();
         Capture {
             frames: self.frames.into_iter().collect(),

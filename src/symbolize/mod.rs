@@ -1,6 +1,7 @@
 //! Turns the probes' records into a capture, on a thread of its own.
 
 mod build;
+mod changes;
 mod elf;
 mod files;
 mod intern;
@@ -88,6 +89,7 @@ pub fn collect(
                 singles.set_rpc_status(tid, wait_start_ns, status);
             }
             Record::ManagerRun(run) => singles.add_manager_run(run),
+            Record::Change(event) => singles.add_change(event),
             Record::Sums {
                 end_ns,
                 sums: drained,

@@ -1,8 +1,9 @@
 //! The waits and opens that are kept one by one, in bounded memory.
 
 use super::build::Builder;
+use super::changes::Changes;
 use crate::capture::{Capture, Loss, LossKind, Role, WakerKind};
-use crate::recording::{ManagerRun, Open, Wait};
+use crate::recording::{ManagerRun, Open, StateEvent, Wait};
 
 const MAX_WAITS: usize = 20_000;
 const MAX_OPENS: usize = 5_000;
@@ -16,6 +17,7 @@ pub struct Singles {
     waits: Vec<Wait>,
     opens: Vec<Open>,
     manager_runs: Vec<ManagerRun>,
+    changes: Changes,
     trimmed: u64,
 }
 
@@ -39,7 +41,12 @@ impl Singles {
         }
     }
 
+    pub fn add_change(&mut self, event: StateEvent) {
+        self.changes.add(event);
+    }
+
     pub fn add_open(&mut self, open: Open) {
+        self.changes.keep_for(&open);
         self.trimmed += push_within(&mut self.opens, open, MAX_OPENS, |open| open.duration_ns);
     }
 
@@ -80,6 +87,7 @@ impl Singles {
         self.manager_runs
             .iter()
             .for_each(|run| builder.add_manager_run(run));
+        (self.changes.since(open.start_ns)).for_each(|event| builder.add_change(event));
         builder.add_open(open);
         builder.finish()
     }
@@ -90,6 +98,12 @@ impl Singles {
         self.manager_runs
             .iter()
             .for_each(|run| builder.add_manager_run(run));
+        (self.changes.wanted()).for_each(|event| builder.add_change(event));
+        builder.add_loss(Loss {
+            kind: LossKind::StateEventsTrimmed,
+            count: self.changes.incomplete_opens,
+            blocked_ns: 0,
+        });
         builder.add_loss(Loss {
             kind: LossKind::SlowWaitsTrimmed,
             count: self.trimmed,

@@ -90,6 +90,8 @@ impl Merger {
         merged.waits.extend(capture.waits);
         merged.slow_opens.extend(capture.slow_opens);
         merged.manager_runs.extend(capture.manager_runs);
+        merged.state_events.extend(capture.state_events);
+        merged.operations.extend(capture.operations);
     }
 
     /// Moves frames, stacks, mounts and files to the shared tables.
@@ -157,12 +159,20 @@ impl Merger {
             delay(&mut run.start_at_ns);
             run.task += tasks;
         }
+        for event in &mut capture.state_events {
+            delay(&mut event.at_ns);
+            event.source += first_source;
+        }
+        for table in &mut capture.operations {
+            table.source += first_source;
+        }
     }
 
     fn finish(mut self) -> Capture {
         let merged = &mut self.merged;
         (merged.waits).sort_by_cached_key(|wait| wait.start_at_ns);
         (merged.slow_opens).sort_by_cached_key(|open| open.start_at_ns);
+        (merged.state_events).sort_by_key(|event| event.at_ns);
         let window_ns = merged.meta.window_ns;
         let last_second = self.slices.keys().next_back().copied();
         let slices = self.slices.into_iter().map(|(second, sums)| Slice {

@@ -5,7 +5,7 @@ mod scrub;
 
 use std::collections::BTreeMap;
 
-use super::{Capture, File, Frame, Meta, Mount, Task, host_list};
+use super::{Capture, File, Frame, Labels, Meta, Mount, Task, host_list};
 pub use placeholders::Redactor;
 use scrub::Scrubber;
 
@@ -38,6 +38,13 @@ impl Redactor {
         }
         for rpc in capture.pairs.iter_mut().flat_map(|pair| &mut pair.rpc) {
             rpc.server = self.host(&rpc.server);
+        }
+        for event in &mut capture.state_events {
+            event.server = self.host(&event.server);
+            event.name = event.name.as_deref().map(|name| self.name(name));
+        }
+        for row in capture.operations.iter_mut().flat_map(|table| &mut table.rows) {
+            self.labels(&mut row.labels);
         }
         self.frames(&mut capture, &known.scrubber);
         for source in &mut capture.sources {
@@ -85,6 +92,23 @@ impl Redactor {
         Known {
             tasks,
             scrubber: Scrubber::new(*self, all),
+        }
+    }
+
+    fn labels(&self, labels: &mut Labels) {
+        let replace = |label: &mut Option<String>, by: fn(&Self, &str) -> String| {
+            if let Some(text) = label.as_mut().filter(|text| *text != Labels::OTHER) {
+                *text = by(self, text);
+            }
+        };
+        replace(&mut labels.process, Self::task);
+        replace(&mut labels.server, Self::host);
+        replace(&mut labels.client, Self::host);
+        replace(&mut labels.tag, Self::name);
+        for path in [&mut labels.mount, &mut labels.export, &mut labels.file] {
+            if !path.as_ref().is_some_and(|path| path.starts_with(Labels::NAMELESS)) {
+                replace(path, Self::path);
+            }
         }
     }
 

@@ -14,7 +14,8 @@ const KEYWORD_OPTIONS: &[&str] = &[
 /// In the description of the traced tasks, these words name nothing...
 #[rustfmt::skip]
 const SELECTION_WORDS: &[&str] = &[
-    "PID", "all", "children", "kernel", "selected", "tasks", "thread", "threads", "user", "with",
+    "PID", "all", "children", "kernel", "nfsd", "operations", "selected", "tasks", "thread",
+    "threads", "user", "with",
 ];
 /// ...and names follow these.
 const SELECTION_LABELS: &[&str] = &["cgroup", "command", "container", "named"];

@@ -8,9 +8,10 @@ use clap::{ArgGroup, Args, ValueEnum, value_parser};
 
 use crate::capture::Scope;
 use crate::cli::args::OutputArgs;
-use crate::cli::values::{self, MICROSECOND};
+use crate::cli::values::{MICROSECOND, SECOND, positive_length as length};
 
-const SECOND: Duration = Duration::from_secs(1);
+/// A server thread is inside this from a call's arrival to its reply.
+const SERVER_FUNCTION: &str = "svc_process";
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum ScopeName {
@@ -81,6 +82,9 @@ pub struct TraceArgs {
         help_heading = "Waits"
     )]
     inside: Option<String>,
+    /// Record where the threads of this host's NFS server block while they serve a call
+    #[arg(long, conflicts_with_all = ["scope", "inside", "comms", "launch", "user_threads_only"], help_heading = "Waits")]
+    pub nfsd: bool,
     /// Leave out shorter waits; a bare number is microseconds
     #[arg(short, long, value_name = "TIME", help_heading = "Waits")]
     #[arg(value_parser = |text: &str| length(text, MICROSECOND))]
@@ -125,19 +129,13 @@ impl TraceArgs {
             ScopeName::Nfs => Scope::Nfs,
             ScopeName::All => Scope::All,
         });
-        named.or(self.inside.clone().map(Scope::Inside))
+        let inside = self.inside.clone().or(self.nfsd.then(|| SERVER_FUNCTION.into()));
+        named.or(inside.map(Scope::Inside))
     }
 }
 
 fn capacity() -> clap::builder::RangedI64ValueParser<u32> {
     value_parser!(u32).range(1..=1 << 24)
-}
-
-fn length(text: &str, unit: Duration) -> Result<Duration, &'static str> {
-    match values::length(text, unit)? {
-        Duration::ZERO => Err("give a time above zero"),
-        length => Ok(length),
-    }
 }
 
 fn state_mask(text: &str) -> Result<u32, String> {

@@ -1,7 +1,7 @@
 //! The main job: traces, then reports.
 
 mod args;
-mod keep;
+pub mod keep;
 mod select;
 pub mod session;
 
@@ -38,12 +38,16 @@ fn request(args: &TraceArgs, as_bcc: bool) -> Result<Request> {
             .error(ErrorKind::ArgumentConflict, message)
             .exit();
     }
+    let mut selection = select::selection(args)?;
+    if args.nfsd {
+        select::narrow_to_nfsd(&mut selection)?;
+    }
     let usual = Request::default();
     Ok(Request {
         scope: args
             .scope()
             .unwrap_or(if as_bcc { Scope::All } else { Scope::Open }),
-        selection: select::selection(args)?,
+        selection,
         user_stacks: args.output.view().stacks != Stacks::Kernel,
         min_block_ns: args.min_block_time.map(nanoseconds),
         max_block_ns: args.max_block_time.map(nanoseconds),

@@ -123,6 +123,16 @@ pub fn selection(args: &TraceArgs) -> Result<Selection> {
     })
 }
 
+pub fn narrow_to_nfsd(selection: &mut Selection) -> Result<()> {
+    // The kernel makes this file whether nfsd is a module or built in.
+    if !Path::new("/proc/fs/nfs/exports").exists() {
+        bail!("nfsd is not loaded here; start the server, or drop --nfsd");
+    }
+    selection.threads = Threads::Kernel;
+    selection.comms = vec![CommPattern("nfsd".into())];
+    Ok(())
+}
+
 /// The selection in words. A command's arguments stay out: they may hold secrets.
 pub fn describe(args: &TraceArgs) -> String {
     fn list(label: &str, items: &[impl ToString]) -> Option<String> {
@@ -138,6 +148,7 @@ pub fn describe(args: &TraceArgs) -> String {
             .map(|program| format!("command {}", program.display())),
         args.user_threads_only.then(|| "user threads".into()),
         args.kernel_threads_only.then(|| "kernel threads".into()),
+        args.nfsd.then(|| "nfsd threads".into()),
         list("tasks named", &args.comms),
         args.cgroup
             .as_ref()

@@ -19,21 +19,27 @@ use crate::symbolize::{self, OpenListener};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// What the capture says of the host and the request.
-pub fn meta(request: &Request, selection: String) -> Meta {
+pub fn host_meta(selection: String) -> Meta {
     let system = rustix::system::uname();
     Meta {
         tool_version: env!("CARGO_PKG_VERSION").into(),
         host: system.nodename().to_string_lossy().into(),
         kernel: system.release().to_string_lossy().into(),
         machine: system.machine().to_string_lossy().into(),
-        scope: request.scope.clone(),
         selection,
+        ..Meta::default()
+    }
+}
+
+/// What the capture says of the host and the request.
+pub fn meta(request: &Request, selection: String) -> Meta {
+    Meta {
+        scope: request.scope.clone(),
         min_block_ns: request.min_block_ns,
         max_block_ns: request.max_block_ns,
         state_mask: request.state_mask,
         slow_ns: request.slow_ns,
-        ..Meta::default()
+        ..host_meta(selection)
     }
 }
 

@@ -56,6 +56,9 @@ pub fn host(capture: &Capture) -> Vec<(&'static str, String)> {
         ("offwake-nfs", plain(&meta.tool_version).into()),
     ];
     facts.retain(|(_, value)| !value.is_empty());
+    if capture.has_only_operations() {
+        facts.retain(|(label, _)| !matches!(*label, "Tasks" | "Scope" | "Waiting for a CPU"));
+    }
     facts
 }
 

@@ -7,6 +7,7 @@ mod context;
 mod filters;
 mod graph;
 mod opens;
+mod operations;
 mod over_time;
 #[cfg(test)]
 mod tests;
@@ -67,6 +68,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         })),
         "files": context::files(capture, &filters),
         "opens": opens::waterfalls(&diagnoses, &timelines, &filters),
+        "operations": operations::tables(capture),
         "over_time": over_time::chart(&diagnoses, &filters),
         "latency": opens::histogram(&capture.open_latency),
         "host": context::host(capture),

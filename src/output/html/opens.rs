@@ -33,7 +33,7 @@ fn waterfall(diagnoses: &Diagnoses, timeline: &Timeline, filters: &Filters) -> V
     let (capture, open) = (diagnoses.capture, timeline.open);
     let (steps, short_ns) = timeline.longest_steps(MAX_STEPS);
     let steps = (steps.iter()).map(|shown| step(diagnoses, shown, open.duration_ns, filters));
-    let rest = remainder(timeline, short_ns);
+    let mut rest = remainder(timeline, short_ns);
 
     let mut facts = vec![words::task_in(capture, open.task)];
     facts.extend(open.flags.as_deref().map(|flags| plain(flags).into()));
@@ -43,6 +43,15 @@ fn waterfall(diagnoses: &Diagnoses, timeline: &Timeline, filters: &Filters) -> V
     } else {
         format!("begun {} into the trace", duration(open.start_at_ns))
     });
+    let (events, more_events) = timeline.events(capture, MAX_STEPS);
+    let events = events.iter().map(|&(offset_ns, event)| {
+        json!({
+            "text": words::state_event(event),
+            "offset": duration(offset_ns),
+            "x": extent(offset_ns, open.duration_ns),
+        })
+    });
+    rest.extend((more_events > 0).then(|| count(more_events as u64, "more state event")));
     let path = path_of(capture, open.file);
     json!({
         "time": duration(open.duration_ns),
@@ -50,6 +59,7 @@ fn waterfall(diagnoses: &Diagnoses, timeline: &Timeline, filters: &Filters) -> V
         "filter": filters.file(path),
         "facts": facts.join(", "),
         "steps": Vec::from_iter(steps),
+        "events": Vec::from_iter(events),
         "rest": rest.join(", "),
     })
 }

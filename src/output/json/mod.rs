@@ -8,11 +8,13 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::operations::Sheet;
 use super::verdict::Verdict;
 use super::{View, fleet, notes, units};
 use crate::analysis::breakdown::{self, ended_by, sleeps, sum};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::fleet::Fleet;
+use crate::analysis::operations::Sort;
 use crate::analysis::timeline::{self, Timeline};
 use crate::capture::{Capture, Loss, Scope, WakerKind};
 use objects::Objects;
@@ -43,6 +45,11 @@ fn loss(loss: &Loss) -> Value {
         "meaning": loss.kind.meaning(),
         "remedy": loss.kind.remedy(),
     })
+}
+
+pub fn losses(capture: &Capture) -> Value {
+    let counts = capture.losses.iter().map(|loss| (loss.kind.id(), loss.count));
+    json!(BTreeMap::from_iter(counts))
 }
 
 fn open_latency(capture: &Capture) -> Value {
@@ -103,10 +110,6 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
     let left_out = breakdown::left_out_by_entry(capture).into_iter().map(|(function, totals)| {
         json!({"function": function, "blocked_ns": totals.blocked_ns, "waits": totals.waits})
     });
-    let losses = capture
-        .losses
-        .iter()
-        .map(|loss| (loss.kind.id(), loss.count));
 
     let diagnoses = Diagnoses::new(capture);
     let verdict = Verdict::new(&diagnoses);
@@ -114,7 +117,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
     let causes = verdict.causes.iter().map(|cause| objects.cause(cause));
     let slow_opens = timeline::slow_opens(capture);
 
-    let summary = json!({
+    let mut summary = json!({
         "schema": SCHEMA,
         "headline": notes::headline(capture),
         "causes": Vec::from_iter(causes),
@@ -139,13 +142,15 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         "left_out_ns": sum(breakdown::left_out(capture)).blocked_ns,
         "left_out": Vec::from_iter(left_out),
         "lost_ns": breakdown::lost_ns(capture),
-        "losses": BTreeMap::from_iter(losses),
+        "losses": losses(capture),
         "loss_details": Vec::from_iter(capture.losses.iter().map(loss)),
         "mounts": capture.mounts,
         "notes": notes::caveats_in(view, capture),
         "files": files(capture),
         "open_latency": open_latency(capture),
     });
+    let sheets = Sheet::all(capture, Sort::Count);
+    summary["operations"] = sheets.map(|sheet| sheet.json()).collect();
     let report = Report {
         summary,
         slow_opens: SlowOpens(&objects, &slow_opens),

@@ -14,6 +14,7 @@ use crate::capture::{Pair, Wait};
 
 /// In a convoy every task is behind every other, which would make the output quadratic.
 const MAX_LINKS_PER_WAIT: usize = 8;
+const MAX_EVENTS_PER_OPEN: usize = 32;
 
 pub fn rpc(pair: &Pair, wait: &Wait) -> Value {
     if pair.rpc.is_none() && wait.rpc.is_none() {
@@ -154,6 +155,17 @@ impl<'a> Objects<'a> {
             "on_cpu_ns": timeline.on_cpu_ns,
         });
         object["waits"] = timeline.steps.iter().map(|step| self.step(step)).collect();
+        let (events, more) = timeline.events(capture, MAX_EVENTS_PER_OPEN);
+        let events = events.iter().map(|(offset_ns, event)| {
+            json!({
+                "change": event.change,
+                "offset_ns": offset_ns,
+                "name": event.name,
+                "detail": event.detail,
+            })
+        });
+        object["events"] = events.collect();
+        object["more_events"] = more.into();
         object
     }
 }

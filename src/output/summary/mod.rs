@@ -5,12 +5,14 @@ pub mod opens;
 use std::io::{self, Write};
 
 use super::names::plain;
+use super::operations::{Sheet, USUAL_ROWS};
 use super::units::{count, duration};
 use super::verdict::Verdict;
 use super::{View, fleet, notes, words};
 use crate::analysis::breakdown::{self, sum};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::fleet::Fleet;
+use crate::analysis::operations::Sort;
 use crate::capture::Capture;
 
 const MAX_FILES: usize = 3;
@@ -49,8 +51,12 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
             .unwrap_or_default(),
         verdict.advice(),
         details.concat(),
-        footer.collect(),
     ];
+    if capture.has_only_operations() {
+        paragraphs.clear();
+    }
+    paragraphs.extend(Sheet::all(capture, Sort::Count).map(|sheet| sheet.text(USUAL_ROWS)));
+    paragraphs.push(footer.collect());
     paragraphs.retain(|lines| !lines.is_empty());
     let paragraphs = Vec::from_iter(paragraphs.iter().map(|lines| lines.join("\n")));
     writeln!(out, "{}", paragraphs.join("\n\n"))

@@ -13,6 +13,7 @@ use crate::output::words;
 /// Timelines are shown, slowest first, while they fit in this many lines.
 const MAX_TIMELINE_LINES: usize = 9;
 const MAX_STEPS: usize = 8;
+const MAX_EVENTS: usize = 3;
 const MAX_BARS: usize = 5;
 const BAR_COLUMNS: u64 = 30;
 
@@ -85,9 +86,18 @@ pub fn remainder(timeline: &Timeline, short_ns: u64) -> Vec<String> {
 
 fn rows(diagnoses: &Diagnoses, timeline: &Timeline) -> Vec<String> {
     let (steps, short_ns) = timeline.longest_steps(MAX_STEPS);
-    let rest = remainder(timeline, short_ns);
+    let mut rest = remainder(timeline, short_ns);
     let mut rows = vec![title(diagnoses.capture, timeline)];
-    rows.extend(steps.iter().map(|shown| step(diagnoses, shown)));
+    let (events, more) = timeline.events(diagnoses.capture, MAX_EVENTS);
+    let events = events.iter().map(|&(offset_ns, event)| {
+        let offset = format!("+{}", duration(offset_ns));
+        (offset_ns, format!("{offset:>9} {:7}  {}", "", words::state_event(event)))
+    });
+    let steps = steps.iter().map(|shown| (shown.offset_ns, step(diagnoses, shown)));
+    let mut timed = Vec::from_iter(steps.chain(events));
+    timed.sort_by_key(|(offset_ns, _)| *offset_ns);
+    rows.extend(timed.into_iter().map(|(_, row)| row));
+    rest.extend((more > 0).then(|| count(more as u64, "more state event")));
     if !rest.is_empty() {
         rows.push(format!("{:>9} {}", "and", rest.join(", ")));
     }

@@ -1,8 +1,9 @@
 //! Turns the programs' bytes into records.
 
-mod names;
+pub mod names;
 mod opens;
 mod paths;
+pub mod statuses;
 mod waits;
 
 pub use opens::unfinished_open;
@@ -10,8 +11,8 @@ pub use waits::{pair, totals, unfinished_wait};
 
 use super::sys::from_bytes;
 use super::sys::types::{self, event_kind, loss_id};
-use crate::capture::{Loss, LossKind};
-use crate::recording::{ManagerRun, Record, Stack, UserFrame, text};
+use crate::capture::{Change, Loss, LossKind};
+use crate::recording::{ManagerRun, Record, Stack, StateEvent, UserFrame, text};
 
 #[derive(Clone, Copy)]
 pub struct Window {
@@ -40,6 +41,30 @@ fn kernel_text(event: &types::text_event) -> String {
         name
     } else {
         format!("{name}-{workqueue}")
+    }
+}
+
+fn change(event: &types::change_event) -> StateEvent {
+    let error = (event.value < 0).then(|| names::status(event.value));
+    let (change, detail) = match types::change(event.change) {
+        types::change::CHANGE_DELEGATION_GRANTED => (Change::DelegationGranted, None),
+        types::change::CHANGE_DELEGATION_RECALLED => (Change::DelegationRecalled, error),
+        types::change::CHANGE_DELEGATION_RETURNED => (Change::DelegationReturned, error),
+        types::change::CHANGE_RECOVERY => {
+            let reasons = names::manager_reasons(event.value as u64);
+            (Change::Recovery, Some(reasons.join(", ")))
+        }
+        _ => match error {
+            Some(error) => (Change::Error, Some(format!("renewing the lease, {error}"))),
+            None => (Change::LeaseRenewed, None),
+        },
+    };
+    StateEvent {
+        at_ns: event.at_ns,
+        change,
+        server: event.server,
+        name: (event.name[0] != 0).then(|| text(&event.name)),
+        detail,
     }
 }
 
@@ -109,6 +134,7 @@ pub fn event(bytes: &[u8], window: Window) -> Option<Record> {
                 reasons: names::manager_reasons(event.reasons),
             })
         }
+        event_kind::EVENT_CHANGE => Record::Change(change(&from_bytes(bytes))),
         _ => return None,
     })
 }

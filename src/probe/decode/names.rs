@@ -2,7 +2,9 @@
 
 use nix::errno::Errno;
 
-/// In the order of `note_reasons()` in bpf/rpc.h.
+use super::statuses;
+
+/// In the order of `note_reasons()` in bpf/nfs.h.
 const MANAGER_REASONS: [&str; 13] = [
     "check-lease",
     "lease-expired",
@@ -26,55 +28,32 @@ pub fn manager_reasons(bits: u64) -> Vec<String> {
     set.map(|(_, reason)| reason.into()).collect()
 }
 
+/// The errors that ask the client to try again later.
+pub fn backoff(status: i32) -> Option<&'static str> {
+    match status {
+        -528 => Some("NFS3ERR_JUKEBOX"),
+        -10008 => Some("NFS4ERR_DELAY"),
+        -10013 => Some("NFS4ERR_GRACE"),
+        _ => None,
+    }
+}
+
 /// The statuses that the client does not turn into an ordinary errno.
-pub fn nfs_error(status: i32) -> Option<&'static str> {
-    Some(match status.checked_neg()? {
-        512 => "ERESTARTSYS",
-        521 => "EBADHANDLE",
-        524 => "ENOTSUPP",
-        528 => "NFS3ERR_JUKEBOX",
-        10006 => "NFS4ERR_SERVERFAULT",
-        10008 => "NFS4ERR_DELAY",
-        10010 => "NFS4ERR_DENIED",
-        10011 => "NFS4ERR_EXPIRED",
-        10013 => "NFS4ERR_GRACE",
-        10014 => "NFS4ERR_FHEXPIRED",
-        10015 => "NFS4ERR_SHARE_DENIED",
-        10016 => "NFS4ERR_WRONGSEC",
-        10017 => "NFS4ERR_CLID_INUSE",
-        10018 => "NFS4ERR_RESOURCE",
-        10019 => "NFS4ERR_MOVED",
-        10022 => "NFS4ERR_STALE_CLIENTID",
-        10023 => "NFS4ERR_STALE_STATEID",
-        10024 => "NFS4ERR_OLD_STATEID",
-        10025 => "NFS4ERR_BAD_STATEID",
-        10026 => "NFS4ERR_BAD_SEQID",
-        10031 => "NFS4ERR_LEASE_MOVED",
-        10033 => "NFS4ERR_NO_GRACE",
-        10034 => "NFS4ERR_RECLAIM_BAD",
-        10038 => "NFS4ERR_OPENMODE",
-        10039 => "NFS4ERR_BADOWNER",
-        10046 => "NFS4ERR_FILE_OPEN",
-        10047 => "NFS4ERR_ADMIN_REVOKED",
-        10048 => "NFS4ERR_CB_PATH_DOWN",
-        10052 => "NFS4ERR_BADSESSION",
-        10053 => "NFS4ERR_BADSLOT",
-        10054 => "NFS4ERR_COMPLETE_ALREADY",
-        10055 => "NFS4ERR_CONN_NOT_BOUND_TO_SESSION",
-        10058 => "NFS4ERR_LAYOUTTRYLATER",
-        10063 => "NFS4ERR_SEQ_MISORDERED",
-        10068 => "NFS4ERR_RETRY_UNCACHED_REP",
-        10078 => "NFS4ERR_DEADSESSION",
-        10087 => "NFS4ERR_DELEG_REVOKED",
-        _ => return None,
-    })
+fn nfs_error(status: i32) -> Option<String> {
+    match status.checked_neg()? {
+        512 => Some("ERESTARTSYS".into()),
+        521 => Some("EBADHANDLE".into()),
+        524 => Some("ENOTSUPP".into()),
+        error @ 10_000.. => statuses::v4(error as u32),
+        _ => backoff(status).map(Into::into),
+    }
 }
 
 /// A call's result: `OK`, or the name of its negated error.
 pub fn status(status: i32) -> String {
     match (nfs_error(status), Errno::from_raw(status.wrapping_neg())) {
         _ if status >= 0 => "OK".into(),
-        (Some(name), _) => name.into(),
+        (Some(name), _) => name,
         (None, Errno::UnknownErrno) => format!("error {}", status.unsigned_abs()),
         (None, errno) => format!("{errno:?}"),
     }

@@ -74,7 +74,7 @@ pub fn pair(key: &types::pair_key) -> Pair {
             .get(usize::from(key.rpc_stage))
             .copied()
             .unwrap_or_default(),
-        backoff: names::nfs_error(key.backoff_status),
+        backoff: names::backoff(key.backoff_status),
     }
 }
 

@@ -1,0 +1,54 @@
+/* Changes of NFSv4 state, for the timelines of slow opens. */
+#pragma once
+
+#include "nfs.h"
+#include "state.h"
+
+/* `value` is a status, or the state manager's reasons. */
+__noinline int note_change(u32 change, u64 client_address, u64 inode_address, u64 value)
+{
+	struct nfs_client *client = (void *)client_address;
+	struct inode *inode = (void *)inode_address;
+
+	if (window_state != WINDOW_OPEN || !config.rpcs ||
+	    !bpf_core_field_exists(struct nfs_server, nfs_client))
+		return 0;
+	struct dentry *dentry = inode ? alias_of(inode) : NULL;
+	struct change_event event = {
+		.kind = EVENT_CHANGE,
+		.at_ns = bpf_ktime_get_ns(),
+		.change = change,
+		.value = value,
+	};
+
+	client = client ?: client_of(inode);
+	event.server = text_id(SLOT_MANAGER, (u64)BPF_CORE_READ(client, cl_hostname), 0);
+	bpf_probe_read_kernel_str(event.name, sizeof(event.name),
+				  BPF_CORE_READ(dentry, d_name.name));
+	emit(&event, sizeof(event));
+	return 0;
+}
+
+SEC("raw_tp")
+int on_delegation_granted(u64 *ctx)
+{
+	return note_change(CHANGE_DELEGATION_GRANTED, 0, ctx[0], 0);
+}
+
+SEC("raw_tp")
+int on_delegation_recalled(u64 *ctx)
+{
+	return note_change(CHANGE_DELEGATION_RECALLED, ctx[0], ctx[2], ctx[4]);
+}
+
+SEC("raw_tp")
+int on_delegation_returned(u64 *ctx)
+{
+	return note_change(CHANGE_DELEGATION_RETURNED, 0, ctx[0], ctx[2]);
+}
+
+SEC("raw_tp")
+int on_lease_renewal(u64 *ctx)
+{
+	return note_change(CHANGE_LEASE_RENEWAL, ctx[0], 0, ctx[1]);
+}

@@ -1,0 +1,100 @@
+/* The kernel's constants and fields that only the protocol's probes read. All are in modules. */
+#pragma once
+
+#include "../kernel.h"
+
+#define AF_INET 2
+#define AF_INET6 10
+#define NFS_PROGRAM 100003
+#define NLM_PROGRAM 100021
+#define NFS_ACL_PROGRAM 100227
+#define NFS4_CALLBACK_PROGRAM 0x40000000
+#define NFSPROC4_COMPOUND 1
+#define OP_SEQUENCE 53
+#define OP_ILLEGAL 10044
+
+enum { NLM_TEST = 1, NLM_UNLOCK = 4, NLM_GRANTED, NLM_GRANTED_MSG = 10, NLM_GRANTED_RES = 15 };
+/* The client's own numbers for its NFSv4 procedures, which nfsstat relies on. */
+enum { CLNT_OPEN = 4, CLNT_OPEN_NOATTR = 6, CLNT_SYMLINK = 24, CLNT_CREATE, CLNT_DELEGRETURN = 31 };
+
+typedef struct {
+	u32 val;
+} kuid_t;
+typedef struct {
+	u32 cl_id;
+} clientid_t;
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct xdr_stream {
+	struct rpc_rqst *rqst;
+};
+struct nlm_res {
+	__be32 status;
+};
+
+struct nfs_fh {
+	unsigned short size;
+};
+struct nfs_inode {
+	struct nfs_fh fh;
+	struct inode vfs_inode;
+};
+struct nfs_removeargs {
+	const struct nfs_fh *fh;
+};
+struct nfs4_create_arg {
+	const struct nfs_fh *dir_fh;
+};
+struct nfs4_opendata {
+	struct dentry *dentry;
+};
+struct nfs4_delegreturndata {
+	struct inode *inode;
+};
+
+struct svc_cred {
+	kuid_t cr_uid;
+};
+struct svc_rqst {
+	struct __kernel_sockaddr_storage rq_addr;
+	struct svc_cred rq_cred;
+	__be32 rq_xid;
+	u32 rq_prog, rq_vers, rq_proc;
+	void *rq_argp, *rq_resp;
+	s64 rq_stime;
+};
+struct svc_export {
+	struct path ex_path;
+};
+struct svc_fh {
+	struct dentry *fh_dentry;
+	struct svc_export *fh_export;
+};
+struct nfsd4_op {
+	u32 opnum;
+};
+struct nfsd4_compoundargs {
+	char *tag;
+	u32 taglen;
+	struct nfsd4_op *ops;
+};
+struct nfsd4_compound_state {
+	struct svc_fh current_fh;
+};
+struct nfsd4_compoundres {
+	struct nfsd4_compound_state cstate;
+};
+struct nfs4_client {
+	clientid_t cl_clientid;
+	struct __kernel_sockaddr_storage cl_addr;
+};
+struct nfs4_file {
+	struct inode *fi_inode;
+};
+struct nfs4_stid {
+	struct nfs4_client *sc_client;
+	struct nfs4_file *sc_file;
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,267 @@
+/* Calls that this host receives: nfsd's and lockd's, and on a client the server's callbacks. */
+#pragma once
+
+#include "names.h"
+
+#define SEQUENCE_IS_CUT 0xff
+
+/* What a server thread is working on. */
+struct request {
+	struct operation operation;
+	u64 started_ns;
+	u64 arguments;
+	u64 results;
+	u64 compound_ops;
+	u64 compound_bytes;
+	u64 dentry; /* what the labels' file and place stand for */
+	u64 export_root;
+	u8 sequence[MAX_SEQUENCE];
+	u32 compound_flags;
+	u8 compound_rule;
+	bool is_active;
+	bool is_compound;
+	bool has_no_results;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 8192);
+	__type(key, u32);
+	__type(value, struct request);
+} requests SEC(".maps");
+
+static const struct request no_request;
+
+static __always_inline struct request *current_request(void)
+{
+	u32 tid = bpf_get_current_pid_tgid();
+	struct request *request = bpf_map_lookup_elem(&requests, &tid);
+
+	return request && request->is_active ? request : NULL;
+}
+
+static __always_inline struct request *new_request(void)
+{
+	u32 tid = bpf_get_current_pid_tgid();
+	struct request *request = bpf_map_lookup_elem(&requests, &tid);
+
+	if (request) {
+		__builtin_memset(request, 0, sizeof(*request));
+		return request;
+	}
+	bpf_map_update_elem(&requests, &tid, &no_request, BPF_NOEXIST);
+	request = bpf_map_lookup_elem(&requests, &tid);
+	if (!request)
+		__sync_fetch_and_add(&operations_dropped, 1);
+	return request;
+}
+
+SEC("tp_btf/svc_process")
+int on_request(u64 *ctx)
+{
+	struct svc_rqst *call = (void *)ctx[0];
+	enum family family = family_of(call->rq_prog, call->rq_vers);
+	struct request *request = closes_at_ns ? new_request() : NULL;
+
+	if (!request || family == FAMILIES || is_callback(family, call->rq_proc) == config.on_server)
+		return 0;
+	struct operation *operation = &request->operation;
+
+	if (!read_peer(&operation->labels, &call->rq_addr))
+		return 0;
+	operation->labels.op = op_of(family, call->rq_proc);
+	operation->xid = __builtin_bswap32(call->rq_xid);
+	operation->flags = HAS_XID;
+	if (!config.on_server) {
+		/* Replies to callbacks pass no tracepoint. */
+		operation->labels.owner = NO_OWNER;
+		operation->end_ns = bpf_ktime_get_ns();
+		if (passes(operation, rule_of(operation->labels.op)))
+			deliver(operation);
+		return 0;
+	}
+	operation->labels.owner = call->rq_cred.cr_uid.val;
+	operation->end_ns = request->started_ns = call->rq_stime;
+	request->arguments = (u64)call->rq_argp;
+	request->results = (u64)call->rq_resp;
+	request->is_compound = family == FAMILY_V4 && call->rq_proc == NFSPROC4_COMPOUND;
+	request->is_active = true;
+	return 0;
+}
+
+static __noinline int note_file(struct request *request, struct svc_fh *handle)
+{
+	struct labels *labels = &request->operation.labels;
+
+	if (!config.kept.file && !config.kept.place)
+		return 0;
+	struct dentry *dentry = BPF_CORE_READ(handle, fh_dentry);
+
+	if ((u64)dentry == request->dentry)
+		return 0;
+	request->dentry = (u64)dentry;
+	if (config.kept.file)
+		labels->file = dentry_id(dentry, 0);
+	if (!config.kept.place)
+		return 0;
+	struct dentry *root = dentry ? BPF_CORE_READ(handle, fh_export, ex_path.dentry) : NULL;
+
+	if ((u64)root != request->export_root)
+		labels->place = dentry_id(root, 0);
+	request->export_root = (u64)root;
+	return 0;
+}
+
+/* Before NFSv4, an operation's file is the first that it names. It is released before the reply. */
+SEC("raw_tp")
+int on_handle(u64 *ctx)
+{
+	struct request *request = current_request();
+
+	if (request && !request->is_compound && !request->dentry &&
+	    rule_of(request->operation.labels.op) & OP_WANTED)
+		note_file(request, (void *)ctx[1]);
+	return 0;
+}
+
+SEC("raw_tp")
+int on_data(u64 *ctx)
+{
+	struct request *request = current_request();
+
+	if (request)
+		request->operation.bytes += (u32)ctx[3];
+	return 0;
+}
+
+/* The call could not be decoded, or is answered from the cache of replies. */
+SEC("raw_tp")
+int on_not_run(u64 *ctx)
+{
+	struct request *request = current_request();
+
+	if (request)
+		request->has_no_results = true;
+	return 0;
+}
+
+SEC("raw_tp")
+int on_delegation_given(u64 *ctx)
+{
+	struct request *request = current_request();
+
+	if (request)
+		request->operation.flags |= GRANTED_DELEGATION;
+	return 0;
+}
+
+static __always_inline void begin_compound(struct request *request)
+{
+	struct nfsd4_compoundargs *arguments = (void *)request->arguments;
+	u32 tag_length = config.kept.tag ? BPF_CORE_READ(arguments, taglen) : 0;
+
+	request->compound_ops = (u64)BPF_CORE_READ(arguments, ops);
+	if (tag_length)
+		request->operation.labels.tag = text_id((u64)BPF_CORE_READ(arguments, tag), tag_length);
+}
+
+SEC("raw_tp")
+int on_compound_step(u64 *ctx)
+{
+	u32 length = ctx[0], index = ctx[1];
+	struct request *request = current_request();
+
+	if (!request || !bpf_core_type_exists(struct nfsd4_op))
+		return 0;
+	if (index == 1)
+		begin_compound(request);
+	struct operation *operation = &request->operation;
+	struct nfsd4_op *step =
+		(void *)request->compound_ops + (u64)(index - 1) * bpf_core_type_size(struct nfsd4_op);
+	u32 number = BPF_CORE_READ(step, opnum);
+	u64 now_ns = bpf_ktime_get_ns();
+
+	/* The protocol leaves 2 unused. */
+	operation->labels.op = op_of(FAMILY_V4, number == OP_ILLEGAL ? 2 : number);
+	operation->latency_ns = now_ns - operation->end_ns;
+	operation->end_ns = now_ns;
+	operation->index = index;
+	operation->status = __builtin_bswap32(ctx[2]);
+	operation->flags |= HAS_STATUS | HAS_LATENCY;
+	if (number == OP_SEQUENCE && length == 1)
+		operation->flags |= RENEWED_LEASE;
+	u8 rule = rule_of(operation->labels.op);
+	bool is_shown = config.operations && passes(operation, rule);
+
+	if (is_shown || config.compounds)
+		note_file(request, (void *)request->results +
+					   bpf_core_field_offset(struct nfsd4_compoundres,
+								 cstate.current_fh));
+	if (is_shown)
+		deliver(operation);
+	if (config.compounds) {
+		request->sequence[at_most(index - 1, MAX_SEQUENCE - 1)] =
+			index > MAX_SEQUENCE ? SEQUENCE_IS_CUT : operation->labels.op % FAMILY_SIZE;
+		request->compound_rule |= rule;
+		request->compound_bytes += operation->bytes;
+		request->compound_flags |= operation->flags;
+	}
+	operation->bytes = 0;
+	operation->flags &= ~GRANTED_DELEGATION;
+	return 0;
+}
+
+/* The status comes first in the results of every procedure but NULL. */
+static __always_inline void read_status(struct request *request)
+{
+	struct operation *operation = &request->operation;
+
+	if (operation->labels.op / FAMILY_SIZE == FAMILY_NLM) {
+		read_lock_status(operation, (void *)request->results);
+		return;
+	}
+	if (operation->labels.op % FAMILY_SIZE)
+		operation->status = __builtin_bswap32(read_word(request->results));
+	operation->flags |= HAS_STATUS;
+}
+
+static __always_inline int end_request(u32 flags)
+{
+	struct request *request = current_request();
+
+	if (!request)
+		return 0;
+	struct operation *operation = &request->operation;
+
+	request->is_active = false;
+	if (!(request->is_compound ? config.compounds : config.operations))
+		return 0;
+	if (request->is_compound) {
+		operation->labels.op = op_of(FAMILY_V4, NFSPROC4_COMPOUND);
+		__builtin_memcpy(operation->labels.who, request->sequence, MAX_SEQUENCE);
+		operation->index = 0;
+		operation->bytes = request->compound_bytes;
+		operation->flags |= request->compound_flags;
+	} else if (!request->has_no_results && !flags) {
+		read_status(request);
+	}
+	operation->end_ns = bpf_ktime_get_ns();
+	operation->latency_ns = operation->end_ns - request->started_ns;
+	operation->flags |= flags | HAS_LATENCY;
+	if (passes(operation, (rule_of(operation->labels.op) | request->compound_rule)))
+		deliver(operation);
+	return 0;
+}
+
+SEC("raw_tp")
+int on_reply(u64 *ctx)
+{
+	return end_request(0);
+}
+
+/* Also when the call is put aside until mountd answers. It then runs, and counts, again. */
+SEC("raw_tp")
+int on_drop(u64 *ctx)
+{
+	return end_request(WAS_DROPPED);
+}

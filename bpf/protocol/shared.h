@@ -1,0 +1,135 @@
+/* Every type and id that crosses to Rust. No field is a bool or an enum, and none is padded. */
+#pragma once
+
+#include "kernel.h"
+
+#define MAX_PEERS 8
+#define MAX_PATH_BYTES 1024
+#define MAX_NAME_BYTES 256
+#define MAX_TEXT_BYTES 64
+#define MAX_SEQUENCE 16
+#define NO_OWNER 0xffffffff
+
+/* An operation is its family * FAMILY_SIZE + its number there. */
+#define FAMILY_SIZE 128
+enum family {
+	FAMILY_V2,
+	FAMILY_V3,
+	FAMILY_V4,	  /* the protocol's operations, with NULL and COMPOUND as 0 and 1 */
+	FAMILY_V4_CLIENT, /* the client's procedures, each a whole compound */
+	FAMILY_ACL,
+	FAMILY_NLM,
+	FAMILY_CALLBACK,
+	FAMILY_NOTICE, /* no operation, but a change of state */
+	FAMILIES,
+};
+
+enum notice {
+	NOTICE_DELEGATION_GRANTED,
+	NOTICE_DELEGATION_RECALLED,
+	NOTICE_MANAGER_RAN,
+	NOTICE_MANAGER_FAILED,
+	NOTICE_CLIENT_EXPIRED,
+	NOTICE_GRACE_BEGAN,
+	NOTICE_GRACE_ENDED,
+};
+
+enum op_rule { OP_WANTED = 1, OP_CHANGES_STATE = 2 };
+
+/* Any other value is a hash, which an event has explained. */
+enum file_id { FILE_NONE, FILE_OTHER, FILE_FIRST_HASH };
+
+enum measure { MEASURE_LATENCY, MEASURE_QUEUE, MEASURE_ROUND_TRIP };
+
+/* What operations are summed by. */
+struct labels {
+	u64 peer[2]; /* IPv6, or IPv4 mapped into it */
+	u64 file;
+	u64 place;  /* the client's device, or the file id of the server's export */
+	u64 who[2]; /* the client's process name, or a compound's operations, a byte each */
+	u64 tag;    /* a text id */
+	u32 owner;  /* the client's process, or the server's user */
+	u16 op;
+	/* With these in the key, an entry is small, and a rare file takes no whole histogram. */
+	u8 measure;
+	u8 bucket;
+};
+
+struct sum {
+	u64 count;
+	u64 total_ns;
+	u64 longest_ns;
+	u64 bytes;
+	u64 errors;
+};
+
+struct prefix {
+	u64 address[2];
+	u64 mask[2];
+};
+
+struct config {
+	struct labels kept; /* a mask */
+	struct prefix peers[MAX_PEERS];
+	u64 min_latency_ns;
+	u32 peer_count;
+	u32 pid_namespace; /* its inode number */
+	u32 room_for_files;
+	u8 op_rules[FAMILIES * FAMILY_SIZE];
+	u8 on_server;
+	u8 streams;
+	u8 errors_only;
+	u8 changes_only;
+	u8 operations;
+	u8 compounds;
+	u8 pad[6];
+};
+
+/* Each event starts with its kind. One that ends in an array is cut after the last entry. */
+enum event_kind { EVENT_OPERATION, EVENT_TEXT, EVENT_PATH };
+
+enum flag {
+	HAS_XID = 1,
+	HAS_STATUS = 2,
+	HAS_LATENCY = 4,
+	HAS_REPLY = 8, /* on the client */
+	WAS_DROPPED = 16,
+	GRANTED_DELEGATION = 32,
+	RENEWED_LEASE = 64,
+};
+
+struct operation {
+	u64 kind;
+	struct labels labels;
+	u64 end_ns;
+	u64 latency_ns;
+	u64 queue_ns;
+	u64 round_trip_ns;
+	u64 bytes;
+	u64 detail; /* a text id, or the state manager's reasons */
+	u32 xid;
+	s32 status; /* the protocol's, or a negated errno */
+	u32 index;  /* within a compound, from 1 */
+	u32 flags;
+};
+
+struct text_event {
+	u64 kind;
+	u64 id;
+	u8 text[MAX_TEXT_BYTES];
+};
+
+enum path_end { PATH_CUT, PATH_AT_ROOT, PATH_DISCONNECTED };
+
+/* A path within its filesystem. User space knows where that is mounted. */
+struct path_event {
+	u64 kind;
+	u64 id;
+	u64 inode;
+	u32 device;
+	u32 end;
+	u32 pid; /* of a process that may see the mount */
+	u32 length;
+	u8 source[MAX_NAME_BYTES]; /* on NFS, the root's name at the server */
+	u8 names[MAX_PATH_BYTES + MAX_NAME_BYTES]; /* innermost first, each ending in NUL */
+};
