@@ -29,7 +29,11 @@ __noinline int log2_of(u64 value)
 	int log = 0;
 
 #pragma unroll
-	for (int step = 32; step; step /= 2)
-		log += value >> (log + step) ? step : 0;
+	for (int step = 32; step; step /= 2) {
+		if (value >> step) {
+			value >>= step;
+			log += step;
+		}
+	}
 	return log;
 }

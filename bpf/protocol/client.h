@@ -156,13 +156,15 @@ SEC("tp_btf/rpc_stats_latency")
 int on_call_end(u64 *ctx)
 {
 	struct rpc_task *call = (void *)ctx[0];
+
+	if (!call || !closes_at_ns)
+		return 0;
 	struct rpc_rqst *request = call->tk_rqstp;
 	const struct rpc_procinfo *procedure = call->tk_msg.rpc_proc;
 	/* Not cl_prog, which for callbacks is whatever the client chose. */
 	enum family family = family_of(call->tk_client->cl_program->number, call->tk_client->cl_vers);
 
-	if (!closes_at_ns || family == FAMILIES ||
-	    is_callback(family, procedure->p_proc) != config.on_server)
+	if (family == FAMILIES || is_callback(family, procedure->p_proc) != config.on_server)
 		return 0;
 	struct operation operation = {
 		.labels.owner = NO_OWNER,

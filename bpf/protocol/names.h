@@ -113,11 +113,10 @@ static __always_inline u64 file_id(struct dentry *dentry, struct inode *inode, u
 	if (!dentry && !inode)
 		return FILE_NONE;
 	/* Memory is reused, and a dentry may be renamed. */
-	u64 id = mix(mix(0, (u64)dentry), (u64)inode);
+	u64 name = dentry ? BPF_CORE_READ(dentry, d_name.hash_len) : 0;
+	u64 id = mix(mix(mix(0, (u64)dentry), (u64)inode), name);
 
-	if (dentry)
-		id = mix(id, BPF_CORE_READ(dentry, d_name.hash_len));
-	if (inode)
+	if (!(u32)name) /* No name's hash tells these apart. */
 		id = mix(id, BPF_CORE_READ(inode, i_ino));
 	id |= FILE_FIRST_HASH;
 	if (!is_announced(id))

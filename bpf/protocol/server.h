@@ -11,7 +11,6 @@ struct request {
 	u64 started_ns;
 	u64 arguments;
 	u64 results;
-	u64 compound_ops;
 	u64 compound_bytes;
 	u64 dentry; /* what the labels' file and place stand for */
 	u64 export_root;
@@ -21,6 +20,11 @@ struct request {
 	bool is_active;
 	bool is_compound;
 	bool has_no_results;
+	/* Kept from call to call: a compound often repeats the last, and numbers cost two reads. */
+	struct {
+		u64 name;
+		u64 number;
+	} last_steps[4];
 };
 
 struct {
@@ -46,7 +50,7 @@ static __always_inline struct request *new_request(void)
 	struct request *request = bpf_map_lookup_elem(&requests, &tid);
 
 	if (request) {
-		__builtin_memset(request, 0, sizeof(*request));
+		__builtin_memset(request, 0, offsetof(struct request, last_steps));
 		return request;
 	}
 	bpf_map_update_elem(&requests, &tid, &no_request, BPF_NOEXIST);
@@ -56,12 +60,21 @@ static __always_inline struct request *new_request(void)
 	return request;
 }
 
+static __always_inline bool is_compound(struct svc_rqst *call)
+{
+	return call->rq_vers == 4 && call->rq_prog == NFS_PROGRAM &&
+	       call->rq_proc == NFSPROC4_COMPOUND;
+}
+
 SEC("tp_btf/svc_process")
 int on_request(u64 *ctx)
 {
 	struct svc_rqst *call = (void *)ctx[0];
+
+	if (!call || !closes_at_ns)
+		return 0;
 	enum family family = family_of(call->rq_prog, call->rq_vers);
-	struct request *request = closes_at_ns ? new_request() : NULL;
+	struct request *request = new_request();
 
 	if (!request || family == FAMILIES || is_callback(family, call->rq_proc) == config.on_server)
 		return 0;
@@ -84,7 +97,7 @@ int on_request(u64 *ctx)
 	operation->end_ns = request->started_ns = call->rq_stime;
 	request->arguments = (u64)call->rq_argp;
 	request->results = (u64)call->rq_resp;
-	request->is_compound = family == FAMILY_V4 && call->rq_proc == NFSPROC4_COMPOUND;
+	request->is_compound = is_compound(call);
 	request->is_active = true;
 	return 0;
 }
@@ -113,13 +126,13 @@ static __noinline int note_file(struct request *request, struct svc_fh *handle)
 }
 
 /* Before NFSv4, an operation's file is the first that it names. It is released before the reply. */
-SEC("raw_tp")
+SEC("tp_btf/nfsd_fh_verify")
 int on_handle(u64 *ctx)
 {
-	struct request *request = current_request();
+	struct svc_rqst *call = (void *)ctx[0];
+	struct request *request = call && !is_compound(call) ? current_request() : NULL;
 
-	if (request && !request->is_compound && !request->dentry &&
-	    rule_of(request->operation.labels.op) & OP_WANTED)
+	if (request && !request->dentry && rule_of(request->operation.labels.op) & OP_WANTED)
 		note_file(request, (void *)ctx[1]);
 	return 0;
 }
@@ -155,14 +168,29 @@ int on_delegation_given(u64 *ctx)
 	return 0;
 }
 
-static __always_inline void begin_compound(struct request *request)
+static __always_inline void read_tag(struct request *request)
 {
 	struct nfsd4_compoundargs *arguments = (void *)request->arguments;
-	u32 tag_length = config.kept.tag ? BPF_CORE_READ(arguments, taglen) : 0;
+	u32 length = BPF_CORE_READ(arguments, taglen);
 
-	request->compound_ops = (u64)BPF_CORE_READ(arguments, ops);
-	if (tag_length)
-		request->operation.labels.tag = text_id((u64)BPF_CORE_READ(arguments, tag), tag_length);
+	if (length)
+		request->operation.labels.tag = text_id((u64)BPF_CORE_READ(arguments, tag), length);
+}
+
+/* The tracepoint gives only a name, which stands for one number. */
+static __always_inline u32 number_of_step(struct request *request, u32 index, u64 name)
+{
+	typeof(&request->last_steps[0]) last = &request->last_steps[index % 4];
+
+	if (last->name != name) {
+		struct nfsd4_compoundargs *arguments = (void *)request->arguments;
+		void *steps = BPF_CORE_READ(arguments, ops);
+		struct nfsd4_op *step = steps + (u64)(index - 1) * bpf_core_type_size(*step);
+
+		last->name = name;
+		last->number = BPF_CORE_READ(step, opnum);
+	}
+	return last->number;
 }
 
 SEC("raw_tp")
@@ -173,12 +201,10 @@ int on_compound_step(u64 *ctx)
 
 	if (!request || !bpf_core_type_exists(struct nfsd4_op))
 		return 0;
-	if (index == 1)
-		begin_compound(request);
+	if (index == 1 && config.kept.tag)
+		read_tag(request);
 	struct operation *operation = &request->operation;
-	struct nfsd4_op *step =
-		(void *)request->compound_ops + (u64)(index - 1) * bpf_core_type_size(struct nfsd4_op);
-	u32 number = BPF_CORE_READ(step, opnum);
+	u32 number = number_of_step(request, index, ctx[3]);
 	u64 now_ns = bpf_ktime_get_ns();
 
 	/* The protocol leaves 2 unused. */
@@ -193,7 +219,7 @@ int on_compound_step(u64 *ctx)
 	u8 rule = rule_of(operation->labels.op);
 	bool is_shown = config.operations && passes(operation, rule);
 
-	if (is_shown || config.compounds)
+	if ((is_shown || config.compounds) && number != OP_SEQUENCE)
 		note_file(request, (void *)request->results +
 					   bpf_core_field_offset(struct nfsd4_compoundres,
 								 cstate.current_fh));
@@ -253,10 +279,12 @@ static __always_inline int end_request(u32 flags)
 	return 0;
 }
 
-SEC("raw_tp")
+SEC("tp_btf/svc_stats_latency")
 int on_reply(u64 *ctx)
 {
-	return end_request(0);
+	struct svc_rqst *call = (void *)ctx[0];
+
+	return call && (config.compounds || !is_compound(call)) ? end_request(0) : 0;
 }
 
 /* Also when the call is put aside until mountd answers. It then runs, and counts, again. */

@@ -18,6 +18,8 @@ use crate::probe::sys::protocol::types::{self, family, op_rule};
 use crate::probe::sys::protocol::{OpenProtocolSkel, ProtocolSkel, ProtocolSkelBuilder};
 use crate::probe::{HostFacts, Lack};
 
+const HANDLE_TRACEPOINT: &str = "nfsd_fh_verify";
+
 /// A program, its tracepoints, and what is unknown without them.
 type Hook<'a> = (&'a ProgramMut<'a>, &'static [&'static str], &'static str);
 
@@ -122,16 +124,18 @@ fn choose_programs(skel: &mut OpenProtocolSkel, query: &Query) {
     ] {
         program.set_autoload(wanted);
     }
+    // This one is typed, for speed, and so would fail the load on a kernel that lacks it.
+    if programs.on_handle.set_attach_target(0, Some(HANDLE_TRACEPOINT.into())).is_err() {
+        programs.on_handle.set_autoload(false);
+    }
 }
 
 #[rustfmt::skip]
-fn hooks<'a>(skel: &'a ProtocolSkel<'a>) -> [Hook<'a>; 19] {
+fn hooks<'a>(skel: &'a ProtocolSkel<'a>) -> [Hook<'a>; 17] {
     let programs = &skel.progs;
     [
-        (&programs.on_reply, &["svc_stats_latency"], "NFSv3 operations and compounds"),
         (&programs.on_drop, &["svc_drop"], "dropped calls"),
         (&programs.on_not_run, &["nfsd_drc_found", "nfsd_garbage_args_err"], "calls that did not run"),
-        (&programs.on_handle, &["nfsd_fh_verify"], "the files of NFSv3 operations"),
         (&programs.on_data, &["nfsd_read_io_done"], "bytes read"),
         (&programs.on_data, &["nfsd_write_io_done"], "bytes written"),
         (&programs.on_compound_step, &["nfsd_compound_status"], "NFSv4 operations"),
@@ -165,9 +169,17 @@ fn attach(skel: &ProtocolSkel) -> Result<(Vec<Link>, Option<String>)> {
         }
     }
     let programs = &skel.progs;
+    if programs.on_reply.autoload() && !programs.on_handle.autoload() {
+        lacking.push(HANDLE_TRACEPOINT);
+        unknown.push("the files of NFSv3 operations");
+    }
     // A kernel without this one grants no write delegations, so it is not missed.
-    links.extend((programs.on_delegation_given).attach_raw_tracepoint("nfsd_deleg_write"));
+    if programs.on_delegation_given.autoload() {
+        links.extend((programs.on_delegation_given).attach_raw_tracepoint("nfsd_deleg_write"));
+    }
     for (program, tracepoint) in [
+        (&programs.on_reply, "svc_stats_latency"),
+        (&programs.on_handle, HANDLE_TRACEPOINT),
         (&programs.on_request, "svc_process"),
         (&programs.on_call_end, "rpc_stats_latency"),
     ] {

@@ -46,8 +46,8 @@ def test_nfsd_waits_for_its_filesystem(lab, undo, disk):
     writer = lab.task("writer", lambda: os.write(fd, b"x"))
     with tracing("--nfsd") as trace:
         sh("fsfreeze", "--freeze", exported)
-        writer.release_until_in("nfs_file_write")
-        time.sleep(1.2)
+        writer.release()
+        time.sleep(1.5)
         sh("fsfreeze", "--unfreeze", exported)
         writer.finish()
     assert (trace.json["causes"][0]["id"], trace.tasks()) == ("nfsd-storage", {"nfsd"})
