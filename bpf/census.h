@@ -139,6 +139,43 @@ static __always_inline void settle(struct thread *thread, u32 tid)
 		report_stashed_waits(thread, tid);
 }
 
+/* Has user space read the stack of a wait that may become slow, or that will not be seen to end. */
+static __noinline int snapshot_sleeper(struct task_struct *task)
+{
+	u32 tid = task->pid;
+	struct thread *thread = gate_of(tid) ? find_thread(tid) : NULL;
+	struct scratch *scratch = thread ? scratch_in(SLOT_CENSUS) : NULL;
+
+	if (!scratch)
+		return 0;
+	u64 switches = switches_of(task), start_ns = thread->wait.start_ns;
+	struct snapshot_event *snapshot = &scratch->snapshot;
+
+	if (thread->phase != PHASE_ASLEEP || thread->snapshot_of_ns == start_ns ||
+	    !wants_snapshot(&thread->wait))
+		return 0;
+	make_subject(scratch, task);
+	snapshot->tid = visible_id(scratch->subject.task);
+	if (!snapshot->tid || !prepare_snapshot(scratch, task))
+		return 0;
+	bool is_young = window_state == WINDOW_OPEN && bpf_ktime_get_ns() - start_ns < config.slow_ns / 4;
+
+	if (is_young || !may_take_snapshot()) {
+		has_new_sleepers = true;
+		return 0;
+	}
+	snapshot->id = snapshot_id(tid, start_ns);
+	snapshot->fallback = thread->wait.key.blocked.user_stack;
+	snapshot->switches = switches;
+	snapshot->form = SNAPSHOT_OF_SLEEPER;
+	announce_space(SLOT_CENSUS, scratch);
+	if (emit(snapshot, sizeof(*snapshot))) {
+		thread->snapshot = snapshot->id;
+		*(volatile u64 *)&thread->snapshot_of_ns = start_ns;
+	}
+	return 0;
+}
+
 SEC("iter/task")
 int take_census(struct bpf_iter__task *ctx)
 {
@@ -156,6 +193,10 @@ int take_census(struct bpf_iter__task *ctx)
 			identify_tracer();
 		if (config.by_process || config.by_thread)
 			choose_if_requested(task, seen.task);
+		return 0;
+	}
+	if (census == CENSUS_SNAPSHOTS) {
+		snapshot_sleeper(task);
 		return 0;
 	}
 	seen.selected = census == CENSUS_SLEEPERS && is_selected(seen.task, task->tgid, seen.tid);

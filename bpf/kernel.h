@@ -24,6 +24,7 @@ enum {
 #define BPF_NOEXIST 1
 #define BPF_F_USER_STACK 0x100
 #define BPF_RB_NO_WAKEUP 1
+#define BPF_RB_AVAIL_DATA 0
 
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_UNINTERRUPTIBLE 0x2
@@ -35,6 +36,7 @@ enum {
 #define HARDIRQ_MASK 0xf0000
 #define SOFTIRQ_OFFSET 0x100
 #define VM_EXEC 0x4
+#define VM_SHARED 0x8
 #define S_IFMT 0170000
 #define S_IFDIR 0040000
 #define LAST_NORM 0
@@ -82,7 +84,7 @@ typedef struct {
 
 #if defined(__TARGET_ARCH_x86)
 struct pt_regs {
-	unsigned long bp, di, si, dx, ax, orig_ax, ip, cs;
+	unsigned long bp, di, si, dx, ax, orig_ax, ip, cs, sp;
 };
 struct thread_struct {
 	unsigned long sp;
@@ -99,7 +101,7 @@ struct pcpu_hot { /* Linux 6.2 to 6.14 */
 #define RETURN_VALUE(registers) ((registers)->ax)
 #elif defined(__TARGET_ARCH_arm64)
 struct pt_regs {
-	u64 regs[31], pc, pstate, orig_x0;
+	u64 regs[31], sp, pc, pstate, orig_x0;
 	s32 syscallno;
 };
 struct cpu_context {
@@ -232,6 +234,10 @@ struct maple_arange_64 {
 struct mm_struct {
 	struct maple_tree mm_mt; /* Linux 6.1 */
 	struct rb_root mm_rb;	 /* earlier */
+	unsigned long mmap_base, exec_vm;
+	struct {
+		void *vdso;
+	} context;
 };
 struct vm_area_struct {
 	unsigned long vm_start, vm_end, vm_flags, vm_pgoff;

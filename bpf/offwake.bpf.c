@@ -4,6 +4,7 @@
 #include "sched.h"
 #include "census.h"
 #include "marks.h"
+#include "samples.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -18,7 +19,14 @@ const struct {
 	struct rpc_status_event rpc_status;
 	struct manager_event manager;
 	struct change_event change_event;
+	struct mapping_event mapping;
+	struct snapshot_event snapshot;
+	struct stack_memo_key stack_memo_key;
+	struct stack_memo stack_memo;
 	struct pair_total pair_total;
+	enum unwind unwind;
+	enum snapshot_form snapshot_form;
+	enum code_source code_source;
 	enum change change;
 	enum event_kind event_kind;
 	enum loss_id loss_id;

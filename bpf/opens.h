@@ -2,6 +2,7 @@
 #pragma once
 
 #include "files.h"
+#include "snapshots.h"
 
 #define MAX_STASHED_WAITS 16
 
@@ -149,6 +150,13 @@ static __always_inline int leave_open(const void *result)
 				identify(SLOT_OPEN, scratch, bpf_get_current_task(), &open->task);
 			}
 		}
+	}
+	if (open->snapshot && has_task_registers()) {
+		struct task_struct *task = bpf_get_current_task_btf();
+
+		make_subject(scratch, task);
+		if (prepare_snapshot(scratch, task))
+			take_snapshot(SLOT_OPEN, scratch, open->snapshot, SNAPSHOT_OF_CALL);
 	}
 	end_open(tid, now_ns);
 	return 0;

@@ -84,7 +84,7 @@ static __noinline int switch_out(u64 *ctx)
 		describe_wait(SLOT_SCHED, scratch, &seen, task, stack);
 
 		if (wants_both_sides(wait->key.role, thread))
-			wait->key.blocked.user_stack = current_user_stack_id(ctx, scratch);
+			wait->key.blocked.user_stack = current_user_stack_id(ctx, scratch, false);
 	}
 	if (thread && seen.state && wait->key.role == ROLE_NONE)
 		thread->marked = false;
@@ -177,7 +177,7 @@ static __always_inline int note_waker(u64 *ctx, u32 interrupt)
 		thread->waker_kind = interrupt == CLASS_HARDIRQ ? WAKER_HARDIRQ : WAKER_SOFTIRQ;
 	} else {
 		identify_subject(SLOT_SCHED, scratch, &waker->task);
-		waker->user_stack = current_user_stack_id(ctx, scratch);
+		waker->user_stack = current_user_stack_id(ctx, scratch, false);
 		thread->waker_kind = WAKER_TASK;
 	}
 	return 0;

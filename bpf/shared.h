@@ -9,12 +9,16 @@
 #define MAX_COMMS 8
 #define MAX_PATH_BYTES 1024
 #define MAX_NAME_BYTES 256
+#define MAX_COUNTED 16
+#define MEMO_SLOTS 96
+#define MEMO_WAYS 4
 
 enum loss_id {
 	LOSS_PAIR_TABLE_FULL,
 	LOSS_TASK_TABLE_FULL,
 	LOSS_EVENTS_DROPPED,
 	LOSS_OPEN_END_MISSED,
+	LOSS_UNWIND_MISSED,
 	LOSS_IDS,
 };
 
@@ -24,10 +28,11 @@ struct loss_total {
 };
 
 enum scope { SCOPE_OPEN, SCOPE_NFS, SCOPE_ALL, SCOPE_INSIDE };
+enum unwind { UNWIND_FRAME_POINTERS, UNWIND_SLOW, UNWIND_FULL };
 enum window_state { WINDOW_PREPARING, WINDOW_OPEN, WINDOW_CLOSED };
 
 /* The passes of the task iterator. */
-enum census { CENSUS_CHOOSE, CENSUS_SLEEPERS, CENSUS_HOLDERS };
+enum census { CENSUS_CHOOSE, CENSUS_SLEEPERS, CENSUS_HOLDERS, CENSUS_SNAPSHOTS };
 
 /* What an address in a stack says about the stack. */
 enum frame_class {
@@ -58,6 +63,7 @@ struct config {
 	u64 min_block_ns;
 	u64 max_block_ns;
 	u64 slow_ns;
+	u64 sample_ns;
 	u64 cgroup_id;
 	u64 page_size;
 	u64 fd_syscalls[8]; /* a bit for each system call whose first argument is a file */
@@ -79,7 +85,8 @@ struct config {
 	u8 user_stacks;
 	u8 nfs_details;
 	u8 rpcs;
-	u8 pad[2];
+	u8 unwind;
+	u8 pad;
 };
 
 /* Any other value is a hash, which an event has explained. */
@@ -92,6 +99,7 @@ enum waker_kind {
 	WAKER_HARDIRQ,
 	WAKER_PREEMPTED,
 	WAKER_STILL_BLOCKED,
+	WAKER_RUNNING, /* no wait, but a sample of a task on its CPU */
 };
 
 enum role {
@@ -196,7 +204,8 @@ struct open_call {
 	u64 blocked_ns;
 	u64 runqueue_ns;
 	u64 file;
-	u32 mode; /* the O_* flags */
+	u64 snapshot; /* promised to its slow waits, and taken as it returns */
+	u32 mode;     /* the O_* flags */
 	s32 result;
 	u32 flags;
 	u32 stashed;
@@ -211,6 +220,8 @@ struct thread {
 	struct side waker;
 	u32 waker_kind;
 	u32 state_when_woken;
+	u64 snapshot; /* taken from outside, during the wait that began at snapshot_of_ns */
+	u64 snapshot_of_ns;
 	u64 hinted_mount;
 	u64 hinted_dentry;
 	u64 rpc_task;
@@ -249,6 +260,8 @@ enum event_kind {
 	EVENT_RPC_STATUS,
 	EVENT_MANAGER,
 	EVENT_CHANGE,
+	EVENT_MAPPING,
+	EVENT_SNAPSHOT,
 };
 
 struct text_event {
@@ -267,7 +280,7 @@ struct kernel_stack_event {
 };
 
 struct user_frame {
-	u64 binary; /* 0 for code that is in no file */
+	u64 binary; /* 0 where the frame pointers led astray */
 	u64 offset;
 };
 
@@ -278,6 +291,8 @@ struct user_stack_event {
 	u32 truncated;
 	struct user_frame frames[MAX_FRAMES + 1];
 };
+
+enum code_source { CODE_IN_FILE, CODE_GENERATED, CODE_IN_VDSO };
 
 struct path_event {
 	u64 kind;
@@ -291,7 +306,8 @@ struct path_event {
 	u32 device;
 	u32 fs_magic;
 	u32 names_in_mount;
-	u32 complete;
+	u16 complete;
+	u16 code_source;
 	u8 source[MAX_NAME_BYTES];		   /* what was mounted */
 	u8 names[MAX_PATH_BYTES + MAX_NAME_BYTES]; /* innermost first, each ending in NUL */
 };
@@ -337,4 +353,57 @@ struct change_event {
 	u32 change;
 	s32 value;
 	u8 name[64];
+};
+
+/* A space is one process's executable mappings, for as long as they stay the same. */
+struct mapping_event {
+	u64 kind;
+	u64 space;
+	u64 start;
+	u64 end;
+	u64 offset;
+	u64 binary;
+};
+
+struct user_registers {
+	u64 ip;
+	u64 sp;
+	u64 lr; /* on arm64 */
+	u64 fp;
+};
+
+enum snapshot_form {
+	SNAPSHOT_PROMISED,
+	SNAPSHOT_OF_SLEEPER, /* user space reads the memory */
+	SNAPSHOT_OF_CALL,    /* the memory follows the event */
+	SNAPSHOT_OF_SAMPLE,  /* the same, and `ip` is no return address */
+};
+
+/* What user space needs to unwind a user stack. Its id stands for the result. */
+struct snapshot_event {
+	u64 kind;
+	u64 id;
+	u64 fallback; /* the stack by frame pointers */
+	u64 space;
+	struct user_registers registers;
+	u64 base; /* the address of the memory */
+	u64 switches;
+	u32 tid;
+	u32 form;
+};
+
+struct stack_memo_key {
+	u64 space;
+	u64 ip;
+	u64 sp;
+	u64 lr;
+	u64 way;
+};
+
+/* Where an unwound stack had its return addresses. */
+struct stack_memo {
+	u64 id;
+	u64 count;
+	u64 addresses[MEMO_SLOTS];
+	u64 values[MEMO_SLOTS];
 };

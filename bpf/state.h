@@ -54,6 +54,9 @@ struct scratch {
 	u64 dentry;
 	u64 pending_name; /* a last component that has no dentry yet */
 	u64 pending_hash_len;
+	u64 range_last; /* the end of the mapping, or the gap, that was last sought */
+	u64 next_address;
+	struct snapshot_event snapshot;
 	struct wait wait;
 	struct user_stack_event user_stack;
 	union {
@@ -71,9 +74,11 @@ struct {
 	__type(value, struct scratch);
 } scratches SEC(".maps");
 
+#define RING_BYTES (2 << 20)
+
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 2 << 20);
+	__uint(max_entries, RING_BYTES);
 } events SEC(".maps");
 
 /* Texts and paths that user space has been told. One that is evicted is told again. */

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "rpc.h"
-#include "user_stacks.h"
 
 /* A sleep in none of these states is of interest only if its thread is behind the gate. */
 volatile u64 suspect_states;
 /* While these differ, the ranges are out of date and can't tell what is NFS. */
 u32 nfs_modules_loaded;
 volatile u32 nfs_modules_known;
+
+/* User space answers with a census, which takes snapshots of those who are still asleep. */
+volatile u32 has_new_sleepers;
 
 struct pair_table {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -133,6 +135,8 @@ __noinline int begin_wait(u32 slot, u32 tid, u32 phase, u64 rpc)
 		thread->open.task = wait->key.blocked.task;
 	}
 	thread->is_manager |= (wait->flags & WAIT_OF_MANAGER) != 0;
+	if (phase == PHASE_ASLEEP && !has_new_sleepers && wants_snapshot(wait))
+		has_new_sleepers = true;
 	thread->phase = phase;
 	open_gate(thread, tid);
 	if (rpc)
@@ -155,7 +159,9 @@ static __always_inline void add_to_pair(struct pair_key *key, u64 blocked_ns, u6
 		if (total->longest_ns < blocked_ns)
 			total->longest_ns = blocked_ns;
 	} else if (!pairs || bpf_map_update_elem(pairs, key, &first, BPF_NOEXIST)) {
-		count_loss(LOSS_PAIR_TABLE_FULL, key->role == ROLE_IN_SCOPE ? blocked_ns : 0);
+		bool counts = key->role == ROLE_IN_SCOPE && key->waker_kind != WAKER_RUNNING;
+
+		count_loss(LOSS_PAIR_TABLE_FULL, counts ? blocked_ns : 0);
 	}
 }
 
@@ -202,6 +208,7 @@ __noinline int end_wait(u32 tid, u64 now_ns)
 	}
 	if (wait->key.role == ROLE_NONE || !length_ns || !passes_length_filter(wait, length_ns))
 		return 0;
+	use_snapshot(thread, tid, blocked_ns >= config.slow_ns);
 	add_to_pair(&wait->key, blocked_ns, runqueue_ns);
 	if (preempted)
 		return 0;

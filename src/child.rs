@@ -5,7 +5,7 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{self, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
@@ -23,7 +23,8 @@ pub fn own_job() -> Option<String> {
 }
 
 pub struct Child {
-    process: process::Child,
+    #[cfg(feature = "record")]
+    pid: rustix::process::Pid,
     requests: Sender<Vec<u8>>,
     answers: Receiver<String>,
 }
@@ -44,15 +45,22 @@ impl Child {
         };
         let (requests, pending) = crossbeam_channel::unbounded::<Vec<u8>>();
         let (answered, answers) = crossbeam_channel::unbounded();
+        #[cfg(feature = "record")]
+        let pid = rustix::process::Pid::from_child(&process);
         thread::Builder::new().spawn(move || {
             let mut lines = BufReader::new(output).lines();
             pending.iter().try_for_each(|request| {
                 input.write_all(&request).ok()?;
                 answered.send(lines.next()?.ok()?).ok()
-            })
+            });
+            // The child exits at the end of its input. Its id stays ours until nothing can kill it.
+            drop((input, answered));
+            pending.iter().for_each(drop);
+            process.wait()
         })?;
         Ok(Self {
-            process,
+            #[cfg(feature = "record")]
+            pid,
             requests,
             answers,
         })
@@ -80,15 +88,8 @@ impl Child {
 
     /// Most NFS waits yield to SIGKILL. Nothing waits to see whether this one does.
     #[cfg(feature = "record")]
-    pub fn kill(mut self) {
-        let _ = self.process.kill();
-    }
-}
-
-impl Drop for Child {
-    /// The child exits at the end of its input.
-    fn drop(&mut self) {
-        let _ = self.process.try_wait();
+    pub fn kill(self) {
+        let _ = rustix::process::kill_process(self.pid, rustix::process::Signal::KILL);
     }
 }
 

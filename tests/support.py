@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from stalls.harness import Run, Tracer, until
-from stalls.programs import TOOL
+from stalls.programs import PROJECT, TOOL
 from stalls.scenarios import SCENARIOS
 
 Line = namedtuple("Line", "task blocked waker_frames waker us")
@@ -129,3 +129,9 @@ def versions(*usual, full=()):
     """Runs a test on each NFS version."""
     extra = [pytest.param(vers, marks=pytest.mark.full) for vers in full]
     return pytest.mark.parametrize("vers", [*usual, *extra])
+
+
+def source_line(workload, comment):
+    """The number of the workload's line that ends in this comment."""
+    lines = (PROJECT / "tests/workloads" / workload).read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if f"/* {comment} */" in line)

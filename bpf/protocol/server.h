@@ -130,10 +130,11 @@ SEC("tp_btf/nfsd_fh_verify")
 int on_handle(u64 *ctx)
 {
 	struct svc_rqst *call = (void *)ctx[0];
-	struct request *request = call && !is_compound(call) ? current_request() : NULL;
+	struct svc_fh *handle = (void *)ctx[1];
+	struct request *request = call && !is_compound(call) && handle ? current_request() : NULL;
 
 	if (request && !request->dentry && rule_of(request->operation.labels.op) & OP_WANTED)
-		note_file(request, (void *)ctx[1]);
+		note_file(request, handle);
 	return 0;
 }
 

@@ -29,7 +29,7 @@ pub fn sum<'a>(pairs: impl Iterator<Item = &'a Pair>) -> Totals {
 
 /// Whether a pair is in scope and its task slept; a preempted task did not.
 pub fn is_sleep(pair: &Pair) -> bool {
-    pair.role == Role::InScope && pair.waker_kind != WakerKind::Preempted
+    pair.role == Role::InScope && pair.waker_kind.slept()
 }
 
 pub fn sleeps(capture: &Capture) -> impl Iterator<Item = &Pair> {

@@ -3,6 +3,7 @@
 pub mod breakdown;
 pub mod cause;
 pub mod chain;
+pub mod cpu;
 pub mod diagnosis;
 pub mod diff;
 pub mod filter;

@@ -9,7 +9,8 @@ use super::cause::Cause;
 use super::diagnosis::Diagnoses;
 use super::filter::path_of;
 use super::timeline;
-use crate::capture::{Capture, FileId, OpenLatency, PairId, Role, TaskId, Totals, WakerKind};
+use crate::capture::WakerKind::{Runnable, Running};
+use crate::capture::{Capture, FileId, OpenLatency, PairId, Role, TaskId, Totals};
 
 const ESTIMATE_NOTE: &str = "Waits that were not kept singly were judged by their mean length. \
                              Trace with a lower --slow, or with -m and -M, to be exact.";
@@ -48,6 +49,7 @@ fn one_wait(blocked_ns: u64, runqueue_ns: u64) -> Totals {
         runqueue_ns,
         waits: 1,
         longest_ns: blocked_ns,
+        running_ns: 0,
     }
 }
 
@@ -56,7 +58,7 @@ fn minus(whole: &Totals, part: &Totals) -> Totals {
         blocked_ns: whole.blocked_ns.saturating_sub(part.blocked_ns),
         runqueue_ns: whole.runqueue_ns.saturating_sub(part.runqueue_ns),
         waits: whole.waits.saturating_sub(part.waits),
-        longest_ns: whole.longest_ns,
+        ..*whole
     }
 }
 
@@ -77,7 +79,7 @@ impl Selection {
                 && self.has_file(capture, pair.file)
                 && any(&self.hosts, |host| matches(host, capture.host_of_pair(id)))
                 && any(&self.causes, |&cause| {
-                    pair.waker_kind != WakerKind::Preempted && diagnoses.of_pair(id).cause == cause
+                    pair.waker_kind.slept() && diagnoses.of_pair(id).cause == cause
                 })
         });
         let wanted = Vec::from_iter(wanted);
@@ -146,7 +148,8 @@ impl Selection {
         let mut estimated = false;
         for (id, (listed, mut passing)) in singles.into_iter().enumerate() {
             let pair = &mut capture.pairs[id];
-            if pair.role == Role::Context {
+            // Samples, and time on the run queue that has been set apart, have no lengths.
+            if pair.role == Role::Context || matches!(pair.waker_kind, Running | Runnable) {
                 continue;
             }
             let mut unlisted = minus(&pair.totals, &listed);

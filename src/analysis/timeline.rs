@@ -6,7 +6,7 @@ use ahash::AHashMap;
 
 use super::breakdown::Thread;
 use super::filter::mount_of;
-use crate::capture::{Capture, Open, StateEvent, Wait, WakerKind};
+use crate::capture::{Capture, Open, StateEvent, Wait};
 
 /// A busy client is granted a delegation at nearly every open.
 const MAX_EVENTS_SOUGHT: usize = 1000;
@@ -93,7 +93,7 @@ pub fn slow_opens(capture: &Capture) -> Vec<Timeline<'_>> {
     let mut by_thread = AHashMap::<Thread, Vec<&Wait>>::new();
     for wait in &capture.waits {
         let pair = &capture.pairs[wait.pair];
-        let slept = pair.waker_kind != WakerKind::Preempted;
+        let slept = pair.waker_kind.slept();
         if let Some(task) = pair.blocked.task.filter(|_| slept) {
             let thread = Thread::of(capture, task);
             by_thread.entry(thread).or_default().push(wait);

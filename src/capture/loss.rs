@@ -19,6 +19,7 @@ pub enum LossKind {
     LinesUnread,
     StateEventsTrimmed,
     OperationsDropped,
+    UnwindMissed,
     /// A kind from a later release.
     #[serde(other)]
     Other,
@@ -115,6 +116,11 @@ impl LossKind {
                 "operations-dropped",
                 "operations that the kernel had no room to count or pass on",
                 "narrow the filters, read faster, or for `top` raise --row-storage-size",
+            ),
+            Self::UnwindMissed => (
+                "unwind-missed",
+                "user stacks that could not be copied in time, and follow frame pointers alone",
+                "trace fewer tasks, or try --unwind full",
             ),
             Self::Other => (
                 "other",

@@ -24,6 +24,9 @@ pub struct Meta {
     pub state_mask: Option<u32>,
     /// From this length on, a wait or an open is kept singly.
     pub slow_ns: u64,
+    /// Set if running tasks were sampled: the time that each sample stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_ns: Option<u64>,
     /// Whether the kernel had its NFS client loaded by the end of the window.
     pub nfs_loaded: bool,
     /// What this host could not observe, a sentence each.

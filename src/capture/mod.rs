@@ -41,7 +41,7 @@ pub use operations::{Dimension, Labels, Latency, Measures, OperationRow, Operati
 pub use redact::Redactor;
 pub use rpc::{ManagerRun, Rpc, RpcDetail, RpcStage};
 pub use source::Source;
-pub use stack::{Frame, Side, Task};
+pub use stack::{Calls, Frame, Side, Task};
 pub use wait::{Lock, Pair, Role, Slice, Totals, Wait, WakerKind};
 
 pub type FrameId = usize;
@@ -72,6 +72,8 @@ pub struct Capture {
     pub slow_opens: Vec<Open>,
     pub open_latency: OpenLatency,
     pub manager_runs: Vec<ManagerRun>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Calls>,
     /// In order of time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub state_events: Vec<StateEvent>,

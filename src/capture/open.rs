@@ -33,6 +33,15 @@ pub struct OpenLatency {
 }
 
 impl OpenLatency {
+    pub fn add(&mut self, other: &Self) {
+        let buckets = self.log2_us.len().max(other.log2_us.len());
+        self.log2_us.resize(buckets, 0);
+        for (count, more) in self.log2_us.iter_mut().zip(&other.log2_us) {
+            *count = count.saturating_add(*more);
+        }
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+    }
+
     pub fn opens(&self) -> u64 {
         let counts = self.log2_us.iter().copied();
         counts.fold(0, u64::saturating_add)

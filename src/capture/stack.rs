@@ -14,16 +14,27 @@ pub struct Frame {
     /// The binary's build id in hexadecimal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub build_id: Option<String>,
-    /// The frame's offset in the binary's file.
+    /// The frame's offset in the binary's file, just past its instruction.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
+    /// The same as the linker's address, which is what a debug file goes by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<u64>,
+    /// The source file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    /// Whether the compiler put this function's code into the frame before it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub inlined: bool,
 }
 
 impl Frame {
     pub const UNKNOWN: &str = "[unknown]";
     pub const MISSED_KERNEL_STACK: &str = "[Missed Kernel Stack]";
     pub const MISSED_USER_STACK: &str = "[Missed User Stack]";
-    /// Stands for the outer frames of a stack that was too deep.
+    /// Stands for the outer frames of a stack that was too deep, or could not be followed.
     pub const TRUNCATED: &str = "[truncated]";
 
     pub fn named(name: impl Into<String>) -> Self {
@@ -32,6 +43,21 @@ impl Frame {
             ..Self::default()
         }
     }
+
+    /// `rx.c:4838`.
+    pub fn source_line(&self) -> Option<String> {
+        let name = self.file.as_ref()?.rsplit('/').next()?;
+        Some(format!("{name}:{}", self.line?))
+    }
+}
+
+/// How often the traced tasks called a function of `--count`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Calls {
+    pub function: String,
+    pub in_kernel: bool,
+    pub count: u64,
 }
 
 /// A thread. Its ids are those of the tracer's PID namespace, and 0 if it is outside that.

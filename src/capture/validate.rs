@@ -81,11 +81,12 @@ impl Capture {
             let what = format!("one of its stacks is more than {MAX_STACK_DEPTH} frames deep");
             return Err(Excess(what));
         }
-        let spelled = |stack| {
-            self.frame_names(Some(stack))
-                .map(|name| name.len() + 1)
-                .sum()
+        let frame_bytes = |&frame: &usize| {
+            let frame = &self.frames[frame];
+            let paths = frame.module.iter().chain(&frame.file);
+            frame.name.len() + 1 + paths.map(String::len).sum::<usize>()
         };
+        let spelled = |stack: usize| self.stacks[stack].iter().map(frame_bytes).sum();
         let stack_bytes: Vec<usize> = (0..self.stacks.len()).map(spelled).collect();
         let pairs = self.pairs.iter().map(|pair| {
             let stacks = [pair.blocked, pair.waker].map(|side| [side.user, side.kernel]);

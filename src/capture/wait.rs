@@ -14,12 +14,20 @@ pub enum WakerKind {
     Timeout,
     /// The task never slept: it was runnable, and waited for a CPU.
     Preempted,
+    /// With `--on-cpu`, the time from a wakeup to a CPU has pairs of its own.
+    Runnable,
+    /// No wait at all, but samples of the task on a CPU.
+    Running,
     StillBlocked,
     #[default]
     Unknown,
 }
 
 impl WakerKind {
+    pub fn slept(self) -> bool {
+        !matches!(self, Self::Preempted | Self::Runnable | Self::Running)
+    }
+
     /// The frame that stands in for the name of a waker that is not a task.
     pub fn marker(self) -> &'static str {
         match self {
@@ -27,6 +35,8 @@ impl WakerKind {
             Self::Hardirq => "[hardirq]",
             Self::Timeout => "[timeout]",
             Self::Preempted => "[preempted]",
+            Self::Runnable => "[runnable]",
+            Self::Running => "[running]",
             Self::StillBlocked => "[still blocked]",
             Self::Task | Self::Unknown => "[unknown]",
         }
@@ -52,8 +62,15 @@ pub struct Totals {
     pub blocked_ns: u64,
     /// From wakeup, or preemption, to switch-in.
     pub runqueue_ns: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub running_ns: u64,
+    /// Or samples.
     pub waits: u64,
     pub longest_ns: u64,
+}
+
+fn is_zero(ns: &u64) -> bool {
+    *ns == 0
 }
 
 impl Totals {
@@ -61,6 +78,7 @@ impl Totals {
     pub fn add(&mut self, other: &Self) {
         self.blocked_ns = self.blocked_ns.saturating_add(other.blocked_ns);
         self.runqueue_ns = self.runqueue_ns.saturating_add(other.runqueue_ns);
+        self.running_ns = self.running_ns.saturating_add(other.running_ns);
         self.waits = self.waits.saturating_add(other.waits);
         self.longest_ns = self.longest_ns.max(other.longest_ns);
     }
@@ -88,7 +106,8 @@ impl Pair {
     /// The pair's width in a graph.
     pub fn value_ns(&self) -> u64 {
         match self.waker_kind {
-            WakerKind::Preempted => self.totals.runqueue_ns,
+            WakerKind::Preempted | WakerKind::Runnable => self.totals.runqueue_ns,
+            WakerKind::Running => self.totals.running_ns,
             _ => self.totals.blocked_ns,
         }
     }

@@ -143,6 +143,9 @@ pub struct OutputArgs {
     /// Put a "-" frame between user and kernel frames
     #[arg(short, long)]
     delimited: bool,
+    /// Add the source file and line to user frames that have debug information
+    #[arg(long)]
+    lines: bool,
 }
 
 impl OutputArgs {
@@ -170,6 +173,7 @@ impl OutputArgs {
                 _ => Stacks::Both,
             },
             delimited: self.delimited,
+            lines: self.lines,
             root: match self.by {
                 RootName::Cause => Root::Cause,
                 RootName::File => Root::File,

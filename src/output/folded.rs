@@ -11,11 +11,19 @@ use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::{mount_of, path_of, server_of};
 use crate::capture::{Capture, FrameId, Pair, PairId, Role, WakerKind};
 
+/// Endings by which a graph tells which colour a frame gets.
+#[derive(Clone, Copy, Default)]
+pub struct Tags {
+    pub waker: &'static str,
+    pub running: &'static str,
+    pub runnable: &'static str,
+}
+
 /// Folds pairs into lines. Each name is made harmless once.
 struct Folder<'a> {
     capture: &'a Capture,
     view: &'a View,
-    waker_tag: &'a str,
+    tags: Tags,
     frames: Vec<String>,
     tasks: Vec<String>,
 }
@@ -48,20 +56,27 @@ impl Folder<'_> {
                 .map(|id| self.frame(id))
         };
 
+        let is_wall_clock = self.capture.meta.sample_ns.is_some();
+        let (tag, waker_tag) = match pair.waker_kind {
+            WakerKind::Running => (self.tags.running, self.tags.running),
+            WakerKind::Runnable => (self.tags.runnable, self.tags.runnable),
+            WakerKind::Preempted if is_wall_clock => (self.tags.runnable, self.tags.runnable),
+            _ => ("", self.tags.waker),
+        };
         if self.view.sides == Sides::Waker {
-            push(waker, self.waker_tag);
-            frames(&pair.waker).for_each(|name| push(name, self.waker_tag));
+            push(waker, waker_tag);
+            frames(&pair.waker).for_each(|name| push(name, waker_tag));
             push(blocked, "");
         } else {
             push(blocked, "");
-            frames(&pair.blocked).for_each(|name| push(name, ""));
+            frames(&pair.blocked).for_each(|name| push(name, tag));
         }
         if self.view.sides == Sides::Both {
             push("--", "");
             frames(&pair.waker)
                 .rev()
-                .for_each(|name| push(name, self.waker_tag));
-            push(waker, self.waker_tag);
+                .for_each(|name| push(name, waker_tag));
+            push(waker, waker_tag);
         }
         line.pop();
     }
@@ -84,7 +99,7 @@ pub fn root(diagnoses: &Diagnoses, by: Root, id: PairId) -> Option<String> {
     let pair = &capture.pairs[id];
     let (name, otherwise) = match by {
         Root::Task => return None,
-        Root::Cause if pair.waker_kind == WakerKind::Preempted => (None, "[preempted]"),
+        Root::Cause if !pair.waker_kind.slept() => (None, pair.waker_kind.marker()),
         Root::Cause => (Some(diagnoses.of_pair(id).cause.id()), ""),
         Root::File => (path_of(capture, pair.file), "[no file]"),
         Root::Host => {
@@ -114,16 +129,16 @@ fn split(stack: String, ns: u64, hops: BTreeMap<String, u64>) -> Vec<(u64, Strin
     parts
 }
 
-/// Each distinct stack with its microseconds, lightest first. Wakers' frames end in `waker_tag`.
-pub fn lines(capture: &Capture, view: &View, waker_tag: &str) -> Vec<(u64, String)> {
+/// Each distinct stack with its microseconds, lightest first.
+pub fn lines(capture: &Capture, view: &View, tags: Tags) -> Vec<(u64, String)> {
     let folder = Folder {
         capture,
         view,
-        waker_tag,
+        tags,
         frames: capture
             .frames
             .iter()
-            .map(|frame| names::frame(&frame.name))
+            .map(|frame| names::frame(&view.label(frame)))
             .collect(),
         tasks: capture
             .tasks
@@ -158,7 +173,7 @@ pub fn lines(capture: &Capture, view: &View, waker_tag: &str) -> Vec<(u64, Strin
 }
 
 pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    for (us, stack) in lines(capture, view, "") {
+    for (us, stack) in lines(capture, view, Tags::default()) {
         writeln!(out, "{stack} {us}")?;
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! A capture in each format.
 
+mod cpu;
 pub mod diff;
 #[cfg(feature = "record")]
 pub mod events;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::names::{self, plain};
 use super::operations::Sheet;
 use super::units::{count, duration, utc};
-use super::{View, fleet, words};
+use super::{View, cpu, fleet, words};
 use crate::analysis::breakdown::{self, sleeps, sum};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::is_at;
@@ -31,10 +31,10 @@ pub fn headline(capture: &Capture) -> String {
             (_, tables) => format!("NFS operations, in {tables} tables"),
         };
     }
-    let headline = match capture.meta.folded {
+    let headline = cpu::headline(capture).unwrap_or_else(|| match capture.meta.folded {
         Some(_) => folded_headline(capture),
         None => traced_headline(capture),
-    };
+    });
     let diagnoses = capture.is_merged().then(|| Diagnoses::new(capture));
     match diagnoses.as_ref().and_then(Fleet::of) {
         Some(hosts) => format!("{headline}; {}", fleet::conclusion(&hosts)),

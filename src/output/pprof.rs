@@ -144,10 +144,10 @@ impl Tables {
         };
         let root = folded::root(diagnoses, view.root, id);
         let frames = view.frames(capture, side).rev().flatten();
-        let names = (frames.map(|frame| &*capture.frames[frame].name)).chain([owner]);
+        let names = (frames.map(|frame| view.label(&capture.frames[frame]))).chain([owner.into()]);
         let locations = names
-            .chain(root.as_deref())
-            .map(|name| self.location(name))
+            .chain(root.map(Into::into))
+            .map(|name| self.location(&name))
             .collect();
 
         let labels = [

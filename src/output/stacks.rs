@@ -14,7 +14,7 @@ fn record(capture: &Capture, view: &View, pair: &Pair) -> Vec<String> {
     };
     let frames = |side: &Side, delimiter: &'static str| {
         view.frames(capture, side).map(move |frame| match frame {
-            Some(frame) => names::frame(&capture.frames[frame].name),
+            Some(frame) => names::frame(&view.label(&capture.frames[frame])),
             None => delimiter.to_owned(),
         })
     };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::analysis::filter;
 use crate::analysis::select::Selection;
-use crate::capture::{Capture, FrameId, Halves, Redactor, Side, StackId, Stacks};
+use crate::capture::{Capture, Frame, FrameId, Halves, Redactor, Side, StackId, Stacks};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Sides {
@@ -33,6 +33,8 @@ pub struct View {
     pub stacks: Stacks,
     /// Put a delimiter between user and kernel frames.
     pub delimited: bool,
+    /// Add the source file and line to the frames that have them.
+    pub lines: bool,
     pub root: Root,
     /// Show only the waits on this mount point.
     pub mount: Option<PathBuf>,
@@ -72,6 +74,13 @@ impl View {
         Self {
             sides,
             ..self.clone()
+        }
+    }
+
+    pub fn label<'a>(&self, frame: &'a Frame) -> Cow<'a, str> {
+        match self.lines.then(|| frame.source_line()).flatten() {
+            Some(line) => format!("{} ({line})", frame.name).into(),
+            None => Cow::Borrowed(&frame.name),
         }
     }
 

@@ -1,10 +1,10 @@
 //! Attaches the programs. Nothing is pinned, so all of it goes with the process.
 
-use std::os::fd::{AsFd, AsRawFd, IntoRawFd};
+use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd};
 
 use ahash::AHashSet;
 use anyhow::{Context, Result};
-use libbpf_rs::{Link, Object, ProgramMut};
+use libbpf_rs::{Link, Object, PerfEventOpts, ProgramMut};
 
 use super::host::KPROBE_EVENT_TYPE;
 use super::plan::Plan;
@@ -25,6 +25,22 @@ pub const HINTED_FUNCTIONS: [&str; 4] = [
     "nfs_file_release",
     "nfs_getattr",
 ];
+
+/// `cookie` is for the program to tell its probes apart; any but 0 needs Linux 5.15.
+pub fn to_event(program: &ProgramMut, event: OwnedFd, cookie: u64) -> Result<Link> {
+    let options = PerfEventOpts {
+        cookie,
+        ..PerfEventOpts::default()
+    };
+    let link = program.attach_perf_event_with_opts(event.as_raw_fd(), options)?;
+    let _owned_by_link = event.into_raw_fd();
+    Ok(link)
+}
+
+pub fn kprobe(program: &ProgramMut, address: u64, cookie: u64) -> Result<Link> {
+    let event_type = std::fs::read_to_string(KPROBE_EVENT_TYPE)?.trim().parse()?;
+    to_event(program, open_kprobe(event_type, address)?, cookie)
+}
 
 #[derive(Default)]
 pub struct Attachments {
@@ -107,17 +123,7 @@ impl Attachments {
 
     fn kprobe(&mut self, program: &ProgramMut, symbol: &Symbol) -> bool {
         let address = symbol.range.start;
-        let attach = || {
-            let event_type = std::fs::read_to_string(KPROBE_EVENT_TYPE)
-                .ok()?
-                .trim()
-                .parse()
-                .ok()?;
-            let event = open_kprobe(event_type, address).ok()?;
-            let link = program.attach_perf_event(event.as_raw_fd()).ok()?;
-            let _owned_by_link = event.into_raw_fd();
-            Some(link)
-        };
+        let attach = || kprobe(program, address, 0).ok();
         program.autoload() && self.once(format!("{} {address}", symbol.name), attach)
     }
 

@@ -1,5 +1,8 @@
 //! The attached probes: opens the window, passes on what they see, and closes it.
 
+mod rolling;
+mod unwinding;
+
 use std::cell::Cell;
 use std::io::{self, Read};
 use std::process::{Child, Command};
@@ -20,9 +23,10 @@ use super::plan::Plan;
 use super::sys::types::{self, census, window_state};
 use super::sys::{OffwakeSkel, load, store};
 use super::tables::{Turns, entries};
-use super::{Chosen, HostFacts, Request, ranges};
-use crate::capture::{Loss, LossKind, OpenLatency};
+use super::{Chosen, HostFacts, Request, Unwind, ranges, running};
+use crate::capture::{Calls, Loss, LossKind, OpenLatency};
 use crate::recording::{Ending, KernelSymbols, Record};
+use unwinding::Unwinding;
 
 const TASK_INTERRUPTIBLE: u64 = 0x1;
 const UNINTERRUPTIBLE_OR_DEAD: u64 = 0x2 | 0x80;
@@ -31,6 +35,7 @@ const HOLDER_CENSUS_INTERVAL_NS: u64 = 100_000_000;
 
 pub struct Probes<'obj> {
     attachments: Attachments,
+    _running: Vec<Link>,
     census: Link,
     ring: RingBuffer<'static>,
     skel: OffwakeSkel<'obj>,
@@ -44,6 +49,7 @@ pub struct Probes<'obj> {
     records: Sender<Record>,
     notes: Vec<String>,
     turns: Turns,
+    unwinding: Unwinding,
     drained_at_ns: u64,
     modules_known: u32,
     locks_known: u32,
@@ -63,11 +69,15 @@ impl<'obj> Probes<'obj> {
         let globals = skel.maps.bss_data.take().context(UNMAPPED)?;
         let data = skel.maps.data_data.take().context(UNMAPPED)?;
         let window = Rc::new(Cell::new(Window::UNOPENED));
+        let (unwinding, lessons) = Unwinding::new(request);
         let mut ring = RingBufferBuilder::new();
         ring.add(&skel.maps.events, {
             let (records, window) = (records.clone(), window.clone());
             move |bytes| {
-                if let Some(record) = decode::event(bytes, window.get()) {
+                if let Some(mut record) = decode::event(bytes, window.get()) {
+                    if let Record::Snapshot(snapshot) = &mut record {
+                        snapshot.lessons = lessons.clone();
+                    }
                     let _ = records.send(record);
                 }
                 0
@@ -75,6 +85,7 @@ impl<'obj> Probes<'obj> {
         })?;
         let mut probes = Self {
             attachments: Attachments::scheduler(&skel, &plan)?,
+            _running: running::attach(&skel, &host.symbols, request)?,
             census: skel
                 .progs
                 .take_census
@@ -92,11 +103,15 @@ impl<'obj> Probes<'obj> {
             records,
             notes,
             turns: Turns::default(),
+            unwinding,
             drained_at_ns: 0,
             modules_known: 0,
             locks_known: 0,
             holders_sought_at_ns: 0,
         };
+        if request.unwind == Unwind::Slow {
+            probes.send(Record::UnwindsSlowWaits);
+        }
         probes.adopt_symbols();
         probes.find_chosen()?;
         if let Some(open_call) = probes.plan.open_call {
@@ -192,6 +207,7 @@ impl<'obj> Probes<'obj> {
 
     /// Finds who is asleep already, and only then starts the clock.
     pub fn open_window(&mut self) -> Result<()> {
+        self.grant_snapshots();
         store(&mut self.globals.window_state, window_state::WINDOW_OPEN.0);
         self.take_census(census::CENSUS_SLEEPERS)?;
         self.seek_holders()?;
@@ -249,18 +265,24 @@ impl<'obj> Probes<'obj> {
         let sums = entries(full, true).context("cannot read the sums")?;
         Ok(sums
             .iter()
-            .map(|(key, total)| (decode::pair(key), decode::totals(total)))
+            .map(|(key, total)| decode::sum(key, total))
             .collect())
     }
 
-    /// Waits up to `patience` for events, then does whatever is due.
-    pub fn poll(&mut self, patience: Duration) -> Result<()> {
+    /// Waits up to `patience` for events, and answers those that need it.
+    pub fn poll_events(&mut self, patience: Duration) -> Result<()> {
         match self.ring.poll(patience) {
             Err(error) if error.kind() != libbpf_rs::ErrorKind::Interrupted => bail!(error),
             _ => {}
         }
         self.follow_modules()?;
-        self.seek_holders()?;
+        self.serve_unwinding()?;
+        self.seek_holders()
+    }
+
+    /// As `poll_events`, and drains the sums when that is due.
+    pub fn poll(&mut self, patience: Duration) -> Result<()> {
+        self.poll_events(patience)?;
         let now_ns = self.clock.now_ns();
         if now_ns - self.drained_at_ns >= DRAIN_INTERVAL_NS {
             self.drained_at_ns = now_ns;
@@ -287,6 +309,8 @@ impl<'obj> Probes<'obj> {
         };
         let mut sums = self.take_sums()?;
         self.take_census(census::CENSUS_HOLDERS)?;
+        self.grant_snapshots();
+        self.snapshot_sleepers()?;
         self.ring.consume()?;
         for (_, thread) in entries::<u32, types::thread>(&self.skel.maps.threads, false)? {
             if let Some(wait) = decode::unfinished_wait(&thread, window, &self.request) {
@@ -329,7 +353,14 @@ impl<'obj> Probes<'obj> {
                 notes.push("Opens were not timed: this kernel has no kprobes.".into());
             }
         }
+        let counts = self.request.counted.iter().zip(load(&self.globals.calls));
+        let calls = counts.map(|(counted, count)| Calls {
+            function: counted.function.clone(),
+            in_kernel: counted.entries.is_empty(),
+            count,
+        });
         Ending {
+            calls: calls.collect(),
             monotonic_ns,
             losses,
             open_latency: OpenLatency {

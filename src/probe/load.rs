@@ -11,9 +11,11 @@ use super::plan::{Plan, plan};
 use super::refusal::{self, explain};
 use super::sys::types::{self, comm_pattern};
 use super::sys::{OffwakeSkel, OffwakeSkelBuilder, OpenOffwakeSkel};
-use super::{Chosen, HostFacts, Probes, Request, Threads, ranges};
+use super::{Chosen, HostFacts, Probes, Request, Threads, Unwind, ranges};
 use crate::capture::Scope;
 use crate::recording::{KernelSymbols, Record};
+
+const STACK_MEMOS: u32 = 2048;
 
 /// System calls that work on the file named by their first argument.
 const FD_SYSCALLS: &[libc::c_long] = &[
@@ -60,6 +62,12 @@ fn configure(config: &mut types::config, symbols: &KernelSymbols, request: &Requ
     config.filter_state = request.state_mask.is_some().into();
     config.state_mask = request.state_mask.unwrap_or(0);
     config.user_stacks = request.user_stacks.into();
+    config.unwind = match request.unwind {
+        Unwind::FramePointers => types::unwind::UNWIND_FRAME_POINTERS.0,
+        Unwind::Slow => types::unwind::UNWIND_SLOW.0,
+        Unwind::Full => types::unwind::UNWIND_FULL.0,
+    } as u8;
+    config.sample_ns = request.sample_ns.unwrap_or(0);
     config.nfs_details = plan.nfs_details.into();
     config.rpcs = plan.rpcs.into();
 
@@ -110,6 +118,8 @@ fn size_maps(skel: &mut OpenOffwakeSkel, request: &Request, plan: &Plan) -> libb
     maps.threads.set_max_entries(plan.task_capacity)?;
     maps.awaited_rpcs
         .set_max_entries(if plan.rpcs { plan.task_capacity } else { 1 })?;
+    maps.stack_memos
+        .set_max_entries(if request.unwind == Unwind::Full { STACK_MEMOS } else { 1 })?;
     maps.stacks.set_max_entries(request.stack_capacity)?;
     maps.even_pairs.set_max_entries(request.pair_capacity)?;
     maps.odd_pairs.set_max_entries(request.pair_capacity)
@@ -133,6 +143,8 @@ fn choose_programs(
             &mut programs.on_fork,
             request.selection.chosen.follows_children(),
         ),
+        (&mut programs.on_sample, request.sample_ns.is_some()),
+        (&mut programs.on_counted_call, !request.counted.is_empty()),
         (&mut programs.on_mark, plan.kprobes),
         (&mut programs.on_flush, hints),
         (&mut programs.on_release, hints),

@@ -11,10 +11,12 @@ pub mod protocol;
 mod ranges;
 mod refusal;
 mod request;
+mod running;
+mod sleeper;
 mod sys;
 mod tables;
 
 pub use drain::Probes;
 pub use host::{HostFacts, Lack};
 pub use load::with_probes;
-pub use request::{Cgroup, Chosen, CommPattern, Request, Selection, Threads};
+pub use request::{Cgroup, Chosen, CommPattern, Counted, Entry, Request, Selection, Threads, Unwind};

@@ -62,6 +62,19 @@ pub fn plan(host: &HostFacts, request: &Request) -> Result<Plan> {
             nearest_names(symbols, function).join(", ")
         );
     }
+    for counted in request.counted.iter().filter(|counted| counted.entries.is_empty()) {
+        let function = &counted.function;
+        if !symbols.has(function) {
+            bail!(
+                "neither the traced programs nor the kernel have a function {function}; it may be \
+                 inlined or stripped. Name its binary as PATH:{function}. The kernel's nearest are {}",
+                nearest_names(symbols, function).join(", ")
+            );
+        }
+        if !host.kprobes {
+            bail!("this kernel has no kprobes, so {function} can't be counted; drop it");
+        }
+    }
     let nfs_details = request.scope.is_nfs() || symbols.has_nfs_client();
     let kprobes = host.kprobes && !request.snapshot;
     let time_opens = request.scope.is_nfs() && kprobes;

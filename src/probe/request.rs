@@ -7,6 +7,10 @@ pub struct Request {
     pub scope: Scope,
     pub selection: Selection,
     pub user_stacks: bool,
+    pub unwind: Unwind,
+    /// Sample running tasks at this interval.
+    pub sample_ns: Option<u64>,
+    pub counted: Vec<Counted>,
     /// Only look at who is asleep, and attach to nothing.
     pub snapshot: bool,
     pub min_block_ns: Option<u64>,
@@ -25,6 +29,9 @@ impl Default for Request {
             scope: Scope::Open,
             selection: Selection::default(),
             user_stacks: true,
+            unwind: Unwind::Slow,
+            sample_ns: None,
+            counted: Vec::new(),
             snapshot: false,
             min_block_ns: None,
             max_block_ns: None,
@@ -35,6 +42,38 @@ impl Default for Request {
             task_capacity: None,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Unwind {
+    /// Only by frame pointers
+    #[value(name = "fp", alias = "frame-pointers")]
+    FramePointers,
+    /// From .eh_frame for slow and unfinished waits, by frame pointers for the rest
+    Slow,
+    /// From .eh_frame for every wait, waker and sample
+    Full,
+}
+
+/// A function whose calls are counted.
+#[derive(Clone, Debug)]
+pub struct Counted {
+    pub function: String,
+    /// Empty for one in the kernel.
+    pub entries: Vec<Entry>,
+}
+
+impl Counted {
+    pub const MOST: usize = 16;
+}
+
+/// Where a user function starts.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub path: std::path::PathBuf,
+    pub offset: u64,
+    /// Without one, every process that maps the file takes the breakpoint.
+    pub pid: Option<u32>,
 }
 
 /// A task is traced if it meets every part.

@@ -1,4 +1,4 @@
-//! The only unsafe code: the skeleton, casts of its types, its shared memory, one system call.
+//! The only unsafe code: the skeleton, casts of its types, its shared memory, perf events.
 
 #![allow(unsafe_code)]
 
@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 
 use bytemuck::{Pod, Zeroable};
-use libbpf_rs::libbpf_sys::{PERF_FLAG_FD_CLOEXEC, perf_event_attr};
+use libbpf_rs::libbpf_sys::{PERF_COUNT_SW_CPU_CLOCK, PERF_FLAG_FD_CLOEXEC, PERF_TYPE_SOFTWARE, perf_event_attr};
 
 #[allow(clippy::all)]
 mod skeleton {
@@ -34,6 +34,10 @@ plain_data!(
     types: change_event,
     kernel_stack_event,
     manager_event,
+    mapping_event,
+    snapshot_event,
+    stack_memo,
+    stack_memo_key,
     open_event,
     pair_key,
     pair_total,
@@ -68,14 +72,29 @@ pub fn store<T: Copy>(global: &mut T, value: T) {
 
 /// A kprobe's perf event. libbpf would go by name, which several functions may share.
 pub fn open_kprobe(event_type: u32, address: u64) -> io::Result<OwnedFd> {
-    let size = size_of::<perf_event_attr>() as u32;
     let mut attributes = perf_event_attr {
         type_: event_type,
-        size,
         ..Default::default()
     };
     attributes.__bindgen_anon_4.kprobe_addr = address;
-    let (any_task, first_cpu, no_group) = (-1, 0, -1);
+    open_event(attributes, 0)
+}
+
+/// Fires after each `period_ns` on this CPU, unless that is idle.
+pub fn open_cpu_clock(cpu: i32, period_ns: u64) -> io::Result<OwnedFd> {
+    let mut attributes = perf_event_attr {
+        type_: PERF_TYPE_SOFTWARE,
+        config: PERF_COUNT_SW_CPU_CLOCK.into(),
+        ..Default::default()
+    };
+    attributes.__bindgen_anon_1.sample_period = period_ns;
+    attributes.set_exclude_idle(1);
+    open_event(attributes, cpu)
+}
+
+fn open_event(mut attributes: perf_event_attr, cpu: i32) -> io::Result<OwnedFd> {
+    attributes.size = size_of::<perf_event_attr>() as u32;
+    let (any_task, no_group) = (-1, -1);
     let flags = libc::c_ulong::from(PERF_FLAG_FD_CLOEXEC);
     // SAFETY: the attributes outlive the call, and hold no pointer.
     let fd = unsafe {
@@ -83,7 +102,7 @@ pub fn open_kprobe(event_type: u32, address: u64) -> io::Result<OwnedFd> {
             libc::SYS_perf_event_open,
             &raw const attributes,
             any_task,
-            first_cpu,
+            cpu,
             no_group,
             flags,
         )

@@ -2,6 +2,7 @@
 
 mod kernel_symbols;
 mod mounts;
+mod snapshot;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,8 +10,9 @@ use std::sync::Arc;
 
 pub use kernel_symbols::{KernelSymbols, OPEN_FUNCTION, Symbol};
 pub use mounts::{MountTable, split_source};
+pub use snapshot::{Lesson, Mapping, Memory, Registers, Snapshot, StackCopy};
 
-use crate::capture::{Change, Loss, OpenLatency, Role, RpcStage, Totals, WakerKind};
+use crate::capture::{Calls, Change, Loss, OpenLatency, Role, RpcStage, Totals, WakerKind};
 
 /// A hash that another record explains; 0 for nothing.
 pub type Id = u64;
@@ -22,11 +24,15 @@ pub enum Record {
         unix_ns: i64,
     },
     KernelSymbols(Arc<KernelSymbols>),
+    /// A slow wait with a stack by frame pointers is then a loss.
+    UnwindsSlowWaits,
     Text(Id, String),
     KernelStack(Id, Stack<u64>),
     UserStack(Id, Stack<UserFrame>),
     File(Id, File),
     Binary(Id, Binary),
+    Mapping(Id, Mapping),
+    Snapshot(Box<Snapshot>),
     Wait(Box<Wait>),
     Open(Open),
     RpcStatus {
@@ -41,6 +47,34 @@ pub enum Record {
         sums: Vec<(Pair, Totals)>,
     },
     End(Ending),
+    /// In a trace without an end, this takes the place of `Sums` and `End`.
+    Tick(Tick),
+    /// From here on the programs explain each id anew.
+    NamesForgotten,
+}
+
+impl Record {
+    pub fn pairs(&mut self) -> impl Iterator<Item = &mut Pair> {
+        let (sums, waits): (&mut [_], &mut [Wait]) = match self {
+            Self::Wait(wait) => (&mut [], std::slice::from_mut(wait)),
+            Self::Sums { sums, .. } => (sums, &mut []),
+            Self::Tick(tick) => (&mut tick.sums, &mut tick.waits),
+            _ => (&mut [], &mut []),
+        };
+        let summed = sums.iter_mut().map(|(pair, _): &mut (Pair, Totals)| pair);
+        summed.chain(waits.iter_mut().map(|wait| &mut wait.pair))
+    }
+}
+
+#[derive(Default)]
+pub struct Tick {
+    /// Since the last tick.
+    pub sums: Vec<(Pair, Totals)>,
+    /// Those in progress, up to now.
+    pub waits: Vec<Wait>,
+    pub opens: Vec<Open>,
+    /// Since the start.
+    pub ending: Ending,
 }
 
 #[derive(Default)]
@@ -48,13 +82,26 @@ pub struct Ending {
     pub monotonic_ns: u64,
     pub losses: Vec<Loss>,
     pub open_latency: OpenLatency,
+    pub calls: Vec<Calls>,
     pub notes: Vec<String>,
 }
 
+/// What is known of a stack's outer end.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum End {
+    Reached,
+    TooDeep,
+    /// Frame pointers ran out, which they also do in code that has none.
+    PointersEnded,
+    /// It was unwound as far as its tables and its copy went.
+    Unsure,
+}
+
+#[derive(Hash)]
 pub struct Stack<F> {
     /// Innermost first.
     pub frames: Vec<F>,
-    pub truncated: bool,
+    pub end: End,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -100,6 +147,16 @@ pub struct Pair {
     pub backoff: Option<&'static str>,
 }
 
+impl Pair {
+    pub fn forget_thread_ids(&mut self) {
+        let tasks = [&mut self.blocked.task, &mut self.waker.task];
+        for task in tasks.into_iter().flatten() {
+            (task.pid, task.tid) = (0, 0);
+        }
+    }
+}
+
+#[derive(Clone)]
 pub struct Wait {
     pub pair: Pair,
     /// Cut to the window, unlike `first_seen_ns`.
@@ -115,16 +172,23 @@ pub struct Wait {
 }
 
 impl Wait {
+    /// When the task had a CPU again.
+    pub fn ran_ns(&self) -> u64 {
+        self.start_ns + self.blocked_ns + self.runqueue_ns
+    }
+
     pub fn totals(&self) -> Totals {
         Totals {
             blocked_ns: self.blocked_ns,
             runqueue_ns: self.runqueue_ns,
             waits: 1,
             longest_ns: self.blocked_ns,
+            running_ns: 0,
         }
     }
 }
 
+#[derive(Clone)]
 pub struct Rpc {
     pub xid: Option<u32>,
     pub stages_ns: BTreeMap<RpcStage, u64>,
@@ -148,6 +212,7 @@ pub struct Open {
     pub runqueue_ns: u64,
 }
 
+#[derive(Clone)]
 pub struct ManagerRun {
     pub task: Task,
     pub at_ns: u64,
@@ -173,9 +238,19 @@ pub struct File {
     pub pid: u32,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum CodeSource {
+    #[default]
+    File,
+    /// By a JIT. Its offsets are addresses.
+    Generated,
+    Vdso,
+}
+
 /// A mapped file, with the ways to find it and to know that it is the same one.
-#[derive(Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Binary {
+    pub source: CodeSource,
     pub path: std::ffi::OsString,
     pub pid: u32,
     pub parent_pid: u32,
@@ -190,6 +265,11 @@ impl Binary {
     pub fn path(&self) -> PathBuf {
         self.path.clone().into()
     }
+}
+
+/// Whether a symbol is where calls enter, rather than a part that the compiler split off.
+pub fn is_entry(symbol: &str) -> bool {
+    !symbol.contains(".cold") && !symbol.contains(".part")
 }
 
 /// The bytes before the first NUL.

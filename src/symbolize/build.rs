@@ -12,7 +12,7 @@ use crate::capture::{
     Pair, PairId, Role, Rpc, RpcDetail, Side, Slice, StackId, StateEvent, Task, TaskId, Totals, Wait,
     WakerKind,
 };
-use crate::recording::{self as raw, Id, StackRef, Symbol};
+use crate::recording::{self as raw, End, Id, StackRef, Symbol};
 
 pub struct Builder<'a> {
     names: &'a Dictionary,
@@ -93,26 +93,12 @@ impl<'a> Builder<'a> {
 
     /// A kernel or user stack's frames, outermost first.
     fn frames_of(&self, id: Id) -> Option<Vec<Frame>> {
-        let cut = |truncated: bool| {
-            truncated
-                .then(|| Frame::named(Frame::TRUNCATED))
-                .into_iter()
+        let Some(stack) = self.names.kernel_stacks.get(&id) else {
+            return Some(self.names.user.name(self.names.user_stacks.get(&id)?));
         };
-        if let Some(stack) = self.names.kernel_stacks.get(&id) {
-            let symbols = kernel::symbols(&self.names.kernel, stack);
-            return Some(
-                cut(stack.truncated)
-                    .chain(kernel::frames(&symbols))
-                    .collect(),
-            );
-        }
-        let stack = self.names.user_stacks.get(&id)?;
-        let frames = stack
-            .frames
-            .iter()
-            .rev()
-            .map(|frame| self.names.user.frame(frame));
-        Some(cut(stack.truncated).chain(frames).collect())
+        let cut = (stack.end != End::Reached).then(|| Frame::named(Frame::TRUNCATED));
+        let symbols = kernel::symbols(&self.names.kernel, stack);
+        Some(cut.into_iter().chain(kernel::frames(&symbols)).collect())
     }
 
     fn stack(&mut self, stack: StackRef, missed: &str) -> Option<StackId> {
@@ -140,7 +126,7 @@ impl<'a> Builder<'a> {
         Side {
             task: side.task.map(|task| self.task(&task)),
             kernel: self.stack(side.kernel, Frame::MISSED_KERNEL_STACK),
-            user: self.stack(side.user, Frame::MISSED_USER_STACK),
+            user: self.stack(self.names.snapshots.resolve(side.user), Frame::MISSED_USER_STACK),
         }
     }
 
@@ -169,10 +155,44 @@ impl<'a> Builder<'a> {
             backoff: pair.backoff.map(Into::into),
             totals: Totals::default(),
         };
+        Some(self.pair_id(pair))
+    }
+
+    fn pair_id(&mut self, pair: Pair) -> PairId {
         let entry = self.pairs.entry(pair);
         let id = entry.index();
         entry.or_default();
-        Some(id)
+        id
+    }
+
+    /// In a graph of wall-clock time, the wait for a CPU after a wakeup needs a width of its own.
+    fn set_runqueue_apart(&mut self, id: PairId) -> Option<()> {
+        let (pair, totals) = self.pairs.get_index_mut(id)?;
+        (pair.role == Role::InScope && pair.waker_kind.slept() && totals.runqueue_ns > 0).then_some(())?;
+        let runqueue_ns = std::mem::take(&mut totals.runqueue_ns);
+        let runnable = Pair {
+            blocked: pair.blocked,
+            waker_kind: WakerKind::Runnable,
+            ..Pair::default()
+        };
+        let id = self.pair_id(runnable);
+        self.pairs[id].runqueue_ns += runqueue_ns;
+        Some(())
+    }
+
+    /// A slow wait whose user stack should have been unwound, and is cut for want of that.
+    fn missed_unwinding(&self, wait: &raw::Wait) -> bool {
+        let is_slow = wait.blocked_ns >= self.capture.meta.slow_ns;
+        let StackRef::Known(id) = self.names.snapshots.resolve(wait.pair.blocked.user) else {
+            return false;
+        };
+        let by_pointers = (self.names.user_stacks.get(&id)).is_some_and(|stack| stack.end == End::PointersEnded);
+        let outermost = self.named_stacks.get(&id).and_then(|&stack| self.stacks[stack].first());
+        self.names.unwinds_slow_waits
+            && is_slow
+            && wait.pair.role == Some(Role::InScope)
+            && by_pointers
+            && outermost.is_some_and(|&frame| self.frames[frame].name == Frame::TRUNCATED)
     }
 
     fn count_missing_parts(&mut self, pair: &raw::Pair, totals: &Totals) {
@@ -206,6 +226,9 @@ impl<'a> Builder<'a> {
         if self.pairs.get_index(id)?.0.role == Role::InScope {
             self.count_missing_parts(pair, totals);
         }
+        if self.capture.meta.sample_ns.is_some() {
+            self.set_runqueue_apart(id);
+        }
         Some(id)
     }
 
@@ -220,6 +243,11 @@ impl<'a> Builder<'a> {
         let Some(pair) = self.pair(&wait.pair) else {
             return;
         };
+        self.add_loss(Loss {
+            kind: LossKind::UnwindMissed,
+            count: self.missed_unwinding(wait).into(),
+            blocked_ns: wait.blocked_ns,
+        });
         let rpc = wait.rpc.as_ref().map(|rpc| Rpc {
             xid: rpc.xid,
             stages_ns: rpc.stages_ns.clone(),

@@ -1,6 +1,6 @@
 //! The files that waits were about, with their mounts, in bounded memory.
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 
 use super::intern::Interner;
 use crate::capture::Mount;
@@ -18,15 +18,16 @@ pub struct Files {
     recent: AHashMap<Id, File>,
     older: AHashMap<Id, File>,
     mounts: Interner<Mount>,
-    /// `None` for a device that no mount table showed.
-    by_device: AHashMap<u32, Option<Mount>>,
+    by_device: AHashMap<u32, Mount>,
+    /// The server of each device's latest file.
+    servers: AHashMap<u32, String>,
 }
 
 impl Files {
     fn add_mounts(&mut self, table: &MountTable) {
         for (device, mount) in table.nfs() {
             self.mounts.insert(mount.clone());
-            self.by_device.insert(device, Some(mount.clone()));
+            self.by_device.insert(device, mount.clone());
         }
     }
 
@@ -39,10 +40,15 @@ impl Files {
     }
 
     pub fn add(&mut self, id: Id, file: File) {
-        if !self.by_device.contains_key(&file.device) {
-            self.by_device.insert(file.device, None);
+        // After an unmount, another server may get the same device.
+        let (server, _) = split_source(&file.source);
+        if self.servers.insert(file.device, server.clone()) != Some(server) {
             self.read_mounts(&[file.pid]);
         }
+        self.add_recent(id, file);
+    }
+
+    fn add_recent(&mut self, id: Id, file: File) {
         if self.recent.len() >= MAX_RECENT {
             self.older = std::mem::take(&mut self.recent);
         }
@@ -60,6 +66,19 @@ impl Files {
         self.kept.contains_key(&id)
     }
 
+    /// The others stay for a while, since the kernel side may not announce them again.
+    pub fn keep_only(&mut self, wanted: &AHashSet<Id>) {
+        let unwanted = self.kept.extract_if(|id, _| !wanted.contains(id));
+        for (id, file) in Vec::from_iter(unwanted) {
+            self.add_recent(id, file);
+        }
+    }
+
+    /// Drops the list of mounts, which may have gone since. Files keep theirs.
+    pub fn forget_mounts(&mut self) {
+        self.mounts.clear();
+    }
+
     pub fn mounts(&self) -> &Interner<Mount> {
         &self.mounts
     }
@@ -68,7 +87,7 @@ impl Files {
     pub fn get(&self, id: Id) -> Option<(&str, Mount)> {
         let file = self.kept.get(&id)?;
         let (server, export) = split_source(&file.source);
-        let listed = self.by_device.get(&file.device).cloned().flatten();
+        let listed = self.by_device.get(&file.device).filter(|listed| listed.server == server).cloned();
         // Mounts of one export share a device, so the kernel's word on the path is the right one.
         let mount = match listed {
             Some(listed) if listed.path == file.mount_point => listed,

@@ -2,41 +2,34 @@
 
 mod build;
 mod changes;
-mod elf;
+mod dictionary;
 mod files;
 mod intern;
 mod kernel;
+mod later;
+mod reader;
+mod rolling;
 mod singles;
+mod snapshots;
 mod sums;
 #[cfg(test)]
 mod tests;
+mod unwinder;
 mod user;
 
-use std::sync::Arc;
-
-use ahash::AHashMap;
 use crossbeam_channel::Receiver;
 
-pub use elf::{JOB, serve};
+pub use later::rename;
+pub use reader::{Found, JOB, Question, serve};
+pub use rolling::{History, Second};
+pub use user::Reader;
 
 use crate::capture::{Capture, Meta};
-use crate::recording::{Ending, Id, KernelSymbols, Record, Stack, UserFrame};
+use crate::recording::{Ending, Record};
 use build::Builder;
-use files::Files;
+use dictionary::Dictionary;
 use singles::Singles;
 use sums::Sums;
-use user::UserSymbols;
-
-/// What the ids in pairs stand for.
-#[derive(Default)]
-struct Dictionary {
-    kernel: Arc<KernelSymbols>,
-    texts: AHashMap<Id, String>,
-    kernel_stacks: AHashMap<Id, Stack<u64>>,
-    user_stacks: AHashMap<Id, Stack<UserFrame>>,
-    user: UserSymbols,
-    files: Files,
-}
 
 /// Called for each slow open as it ends, with a capture of just that open and its context.
 pub type OpenListener = Box<dyn FnMut(&Capture) + Send>;
@@ -52,6 +45,9 @@ pub fn collect(
     let (mut sums, mut singles) = (Sums::default(), Singles::default());
     let mut ending = Ending::default();
     for record in records {
+        let Some(record) = names.learn(record) else {
+            continue;
+        };
         match record {
             Record::Start {
                 monotonic_ns,
@@ -60,16 +56,6 @@ pub fn collect(
                 (meta.start_monotonic_ns, meta.start_unix_ns) = (monotonic_ns, unix_ns);
                 names.files.read_mounts(pids);
             }
-            Record::KernelSymbols(symbols) => names.kernel = symbols,
-            Record::Text(id, text) => drop(names.texts.insert(id, text)),
-            Record::KernelStack(id, stack) => drop(names.kernel_stacks.insert(id, stack)),
-            Record::UserStack(id, stack) => {
-                // At once, while the process and its files may still be there.
-                names.user.look_up(&stack.frames);
-                names.user_stacks.insert(id, stack);
-            }
-            Record::File(id, file) => names.files.add(id, file),
-            Record::Binary(id, binary) => names.user.add_binary(id, binary),
             Record::Wait(wait) => {
                 names.files.keep(wait.pair.file, true);
                 singles.add_wait(*wait);
@@ -100,6 +86,7 @@ pub fn collect(
                 names.files.read_mounts(pids);
                 ending = end;
             }
+            _ => {}
         }
     }
     meta.window_ns = ending.monotonic_ns.saturating_sub(meta.start_monotonic_ns);
@@ -116,6 +103,7 @@ pub fn collect(
     singles.build(&mut builder);
     Capture {
         open_latency: ending.open_latency,
+        calls: ending.calls,
         ..builder.finish()
     }
 }

@@ -34,6 +34,17 @@ fn push_within<T>(items: &mut Vec<T>, item: T, limit: usize, rank: impl Fn(&T) -
     (before + 1 - items.len()) as u64
 }
 
+pub fn set_rpc_status(waits: &mut [Wait], tid: u32, wait_start_ns: u64, status: String) {
+    let mut recent = waits.iter_mut().rev().take(RECENT_WAITS);
+    let wait = recent.find(|wait| {
+        wait.first_seen_ns == wait_start_ns
+            && wait.pair.blocked.task.is_some_and(|task| task.tid == tid)
+    });
+    if let Some(rpc) = wait.and_then(|wait| wait.rpc.as_mut()) {
+        rpc.status = Some(status);
+    }
+}
+
 impl Singles {
     pub fn add_wait(&mut self, wait: Wait) {
         if wait.pair.waker_kind != WakerKind::Preempted {
@@ -57,14 +68,7 @@ impl Singles {
     }
 
     pub fn set_rpc_status(&mut self, tid: u32, wait_start_ns: u64, status: String) {
-        let mut recent = self.waits.iter_mut().rev().take(RECENT_WAITS);
-        let wait = recent.find(|wait| {
-            wait.first_seen_ns == wait_start_ns
-                && wait.pair.blocked.task.is_some_and(|task| task.tid == tid)
-        });
-        if let Some(rpc) = wait.and_then(|wait| wait.rpc.as_mut()) {
-            rpc.status = Some(status);
-        }
+        set_rpc_status(&mut self.waits, tid, wait_start_ns, status);
     }
 
     /// One open that has just ended, with its waits and those that may explain them.

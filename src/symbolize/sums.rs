@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::build::Builder;
 use super::files::Files;
-use crate::capture::{Loss, LossKind, Slice, Totals};
+use crate::capture::{Loss, LossKind, Slice, Totals, WakerKind};
 use crate::recording::Pair;
 
 /// Past this, short waits are no longer told apart by thread.
@@ -60,18 +60,15 @@ impl Sums {
                 pair.file = 0;
             }
             if !is_slow && self.pairs.len() >= MAX_EXACT_PAIRS && !self.pairs.contains_key(&pair) {
-                for task in [&mut pair.blocked.task, &mut pair.waker.task]
-                    .into_iter()
-                    .flatten()
-                {
-                    (task.pid, task.tid) = (0, 0);
-                }
+                pair.forget_thread_ids();
             }
             if pair != exact {
                 self.trimmed.add(&totals);
             }
             let entry = self.pairs.entry(pair);
-            sums.push((entry.index(), totals.blocked_ns, totals.waits));
+            if pair.waker_kind != WakerKind::Running {
+                sums.push((entry.index(), totals.blocked_ns, totals.waits));
+            }
             entry.or_default().add(&totals);
         }
         self.add_slice(Slice {

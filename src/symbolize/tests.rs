@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::capture::{LossKind, Role, RpcStage, Totals, WakerKind};
-use crate::recording::{File, Pair, Side, StackRef, Task};
+use crate::recording::{File, Id, Pair, Side, StackRef, Task};
 
 fn sum(waker_kind: WakerKind, file: Id) -> (Pair, Totals) {
     let nobody = Side {

@@ -1,150 +1,226 @@
-//! Names for user stacks, asked of child processes that get only so long to answer.
+//! Names and unwinding for user stacks, asked of child processes that get only so long to answer.
 
+use std::io;
 use std::time::Duration;
 
 use ahash::{AHashMap, AHashSet};
+use serde::de::DeserializeOwned;
 
-use super::elf::{Answer, JOB, Question};
+use super::reader::{JOB, Names, Place, Question};
+use super::unwinder::{Hop, Start, Unwinder};
 use crate::capture::{Frame, Loss, LossKind};
 use crate::child::Child;
-use crate::recording::{Binary, Id, UserFrame, text};
+use crate::recording::{Binary, CodeSource, End, Id, Stack, StackCopy, UserFrame, text};
 
 const LOCAL_PATIENCE: Duration = Duration::from_secs(10);
 const REMOTE_PATIENCE: Duration = Duration::from_secs(3);
-/// After this many readers have hung or died, no more are started.
-const MAX_FAILURES: u32 = 3;
+/// After this many readers have hung, no more are started.
+const MAX_HANGS: u32 = 3;
+/// A stack with one of these among its outermost frames lacks nothing of the program's.
+#[rustfmt::skip]
+const FIRST_FUNCTIONS: &[&str] = &[
+    "__clone", "__clone3", "__libc_start_call_main", "__libc_start_main", "_start", "clone",
+    "clone3", "main", "runtime.goexit", "runtime.goexit.abi0", "start_thread",
+];
 
 #[derive(Default)]
-struct Reader {
+pub struct Reader {
     child: Option<Child>,
-    failures: u32,
+    hangs: u32,
 }
 
 impl Reader {
-    /// `Err` if the child hung or died.
-    fn ask(&mut self, question: &Question, patience: Duration) -> Result<Option<Answer>, ()> {
-        if self.failures >= MAX_FAILURES {
-            return Err(());
+    /// Fails if the child hung or died.
+    pub fn ask<A: DeserializeOwned>(
+        &mut self,
+        question: &Question,
+        payload: &[u8],
+        patience: Duration,
+    ) -> io::Result<A> {
+        if self.hangs >= MAX_HANGS {
+            return Err(io::ErrorKind::TimedOut.into());
         }
-        let child = self
-            .child
-            .take()
-            .or_else(|| Child::spawn(JOB).ok())
-            .ok_or(())?;
-        let answer = child.ask(question, &[], patience);
-        match answer {
+        let child = self.child.take().map_or_else(|| Child::spawn(JOB), Ok)?;
+        let answer = child.ask(question, payload, patience);
+        match &answer {
             Ok(_) => self.child = Some(child),
-            Err(_) => {
-                self.failures += 1;
+            Err(error) => {
+                self.hangs += u32::from(error.kind() == io::ErrorKind::TimedOut);
                 child.kill();
             }
         }
-        answer.map_err(drop)
+        answer
     }
 }
 
+/// Apart, so that a dead mount does not cost the local reader its open files.
+#[derive(Default)]
+struct Readers {
+    local: Reader,
+    remote: Reader,
+    dead_devices: AHashSet<u32>,
+}
+
+impl Readers {
+    fn ask<A: DeserializeOwned>(
+        &mut self,
+        binary: &Binary,
+        question: &Question,
+        payload: &[u8],
+    ) -> io::Result<Option<A>> {
+        if !binary.is_remote {
+            return self.local.ask(question, payload, LOCAL_PATIENCE);
+        }
+        if self.dead_devices.contains(&binary.device) {
+            return Ok(None);
+        }
+        let answer = self.remote.ask(question, payload, REMOTE_PATIENCE);
+        let hung = (answer.as_ref()).is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
+        self.dead_devices.extend(hung.then_some(binary.device));
+        answer
+    }
+}
+
+#[derive(Default)]
 struct Module {
     binary: Binary,
     build_id: Option<String>,
     unreadable: bool,
+    has_bad_dwarf: bool,
+    has_bad_tables: bool,
 }
 
 #[derive(Default)]
 pub struct UserSymbols {
     modules: AHashMap<Id, Module>,
-    names: AHashMap<UserFrame, Option<String>>,
-    /// Apart, so that a dead mount does not cost the local reader its open files.
-    local: Reader,
-    remote: Reader,
-    dead_devices: AHashSet<u32>,
+    places: AHashMap<UserFrame, Place>,
+    readers: Readers,
+}
+
+/// The function at a place and those inlined there, each like `unnamed` but for what is known.
+pub fn frames_at(unnamed: Frame, place: &Place) -> Vec<Frame> {
+    let address = place.address.map(|address| address.saturating_add(1));
+    let unnamed = Frame { address, ..unnamed };
+    let frames = place.functions.iter().enumerate().map(|(depth, function)| Frame {
+        name: function.name.clone(),
+        file: function.file.clone(),
+        line: function.line,
+        inlined: depth > 0,
+        ..unnamed.clone()
+    });
+    match place.functions.is_empty() {
+        true => vec![unnamed],
+        false => frames.collect(),
+    }
+}
+
+/// `frames` are outermost first.
+pub fn reaches_first_function<'a>(frames: impl Iterator<Item = &'a Frame>) -> bool {
+    let mut outermost = frames.filter(|frame| !frame.inlined).take(3);
+    outermost.any(|frame| FIRST_FUNCTIONS.contains(&&*frame.name))
 }
 
 impl UserSymbols {
     pub fn add_binary(&mut self, id: Id, binary: Binary) {
         self.modules.entry(id).or_insert(Module {
             binary,
-            build_id: None,
-            unreadable: false,
+            ..Module::default()
         });
     }
 
     pub fn look_up(&mut self, frames: &[UserFrame]) {
         for run in frames.chunk_by(|a, b| a.binary == b.binary) {
-            let new: Vec<_> = run
-                .iter()
-                .filter(|frame| !self.names.contains_key(frame))
-                .copied()
-                .collect();
+            let new = run.iter().filter(|frame| !self.places.contains_key(frame));
+            let new = Vec::from_iter(new.copied());
             if let Some(first) = new.first() {
-                let names = self.ask(first.binary, &new).unwrap_or_default();
-                self.names.extend(new.into_iter().zip(names));
+                let places = self.ask(first.binary, &new).unwrap_or_default();
+                self.places.extend(new.into_iter().zip(places));
             }
         }
     }
 
-    fn ask(&mut self, id: Id, frames: &[UserFrame]) -> Option<Vec<Option<String>>> {
-        let module = self
-            .modules
-            .get_mut(&id)
-            .filter(|module| !module.unreadable)?;
-        let binary = &module.binary;
-        // A return address may lie just past a function whose last act is a call.
-        let offsets = frames
-            .iter()
-            .map(|frame| frame.offset.saturating_sub(1))
-            .collect();
-        let question = Question {
-            id,
-            binary: binary.clone(),
-            offsets,
-        };
-        let answer = if !binary.is_remote {
-            self.local.ask(&question, LOCAL_PATIENCE)
-        } else if self.dead_devices.contains(&binary.device) {
-            Err(())
-        } else {
-            let answer = self.remote.ask(&question, REMOTE_PATIENCE);
-            self.dead_devices
-                .extend(answer.is_err().then_some(binary.device));
-            answer
-        };
-        let Ok(Some(answer)) = answer else {
-            module.unreadable = true;
-            return None;
-        };
-        module.build_id = answer.build_id;
-        Some(answer.names)
+    fn ask(&mut self, id: Id, frames: &[UserFrame]) -> Option<Vec<Place>> {
+        let module = self.modules.get_mut(&id)?;
+        while !module.unreadable && module.binary.source != CodeSource::Vdso {
+            let question = Question::Names {
+                id,
+                binary: module.binary.clone(),
+                // A return address may lie just past a function whose last act is a call.
+                offsets: frames.iter().map(|frame| frame.offset.saturating_sub(1)).collect(),
+                reads_dwarf: !module.has_bad_dwarf,
+            };
+            match self.readers.ask::<Names>(&module.binary, &question, &[]) {
+                Ok(Some(names)) => {
+                    module.build_id = names.build_id;
+                    return Some(names.places);
+                }
+                Err(_) if !module.has_bad_dwarf => module.has_bad_dwarf = true,
+                _ => module.unreadable = true,
+            }
+        }
+        None
     }
 
-    pub fn frame(&self, frame: &UserFrame) -> Frame {
+    /// Follows frame pointers through a binary that can't be read.
+    pub fn unwind(&mut self, start: Start, stack: &StackCopy) -> Hop {
+        let (id, sp) = (start.mapping.binary, start.registers.sp);
+        let module = self.modules.get_mut(&id).filter(|module| {
+            !module.unreadable && !module.has_bad_tables && module.binary.source != CodeSource::Vdso
+        });
+        let by_tables = module.and_then(|module| {
+            let rest = stack.bytes.get(usize::try_from(sp.checked_sub(stack.base)?).ok()?..)?;
+            let binary = module.binary.clone();
+            let question = Question::Unwind { id, binary, start, bytes: rest.len() };
+            let hop = self.readers.ask(&module.binary, &question, rest);
+            module.has_bad_tables = hop.is_err();
+            hop.ok()?
+        });
+        by_tables.unwrap_or_else(|| Unwinder::default().hop(&start, 0, stack))
+    }
+
+    fn frames(&self, frame: &UserFrame) -> Vec<Frame> {
         let Some(module) = self.modules.get(&frame.binary) else {
-            return Frame::named(Frame::UNKNOWN);
+            return vec![Frame::named(Frame::UNKNOWN)];
         };
         let path = text(module.binary.path.as_encoded_bytes());
-        let name = self.names.get(frame).cloned().flatten().unwrap_or_else(|| {
-            format!(
-                "[{}+{:#x}]",
-                path.rsplit('/').next().unwrap_or(&path),
-                frame.offset
-            )
-        });
-        Frame {
-            name,
+        let name = path.rsplit('/').next().unwrap_or(&path);
+        let unnamed = Frame {
+            name: format!("[{name}+{:#x}]", frame.offset),
             module: Some(path),
             build_id: module.build_id.clone(),
             offset: Some(frame.offset),
+            ..Frame::default()
+        };
+        frames_at(unnamed, self.places.get(frame).unwrap_or(&Place::default()))
+    }
+
+    /// Outermost first.
+    pub fn name(&self, stack: &Stack<UserFrame>) -> Vec<Frame> {
+        let mut frames = Vec::from_iter(stack.frames.iter().rev().flat_map(|at| self.frames(at)));
+        if stack.end != End::Reached && !reaches_first_function(frames.iter()) {
+            frames.insert(0, Frame::named(Frame::TRUNCATED));
         }
+        frames
+    }
+
+    pub fn binaries(&self) -> impl Iterator<Item = Id> {
+        self.modules.keys().copied()
+    }
+
+    /// Keeps the names of `frames` alone, and gives readers and mounts that failed another chance.
+    pub fn forget(&mut self, unused: &AHashSet<Id>, frames: &AHashSet<UserFrame>) {
+        let in_use: AHashSet<_> = frames.iter().map(|frame| frame.binary).collect();
+        (self.modules).retain(|id, _| in_use.contains(id) || !unused.contains(id));
+        self.modules.values_mut().for_each(|module| module.unreadable = false);
+        self.places.retain(|frame, _| frames.contains(frame));
+        self.readers = Readers::default();
     }
 
     pub fn loss(&self) -> Loss {
-        let count = self
-            .modules
-            .values()
-            .filter(|module| module.unreadable)
-            .count() as u64;
+        let unread = self.modules.values().filter(|module| module.unreadable);
         Loss {
             kind: LossKind::SymbolsUnread,
-            count,
+            count: unread.count() as u64,
             blocked_ns: 0,
         }
     }

@@ -12,7 +12,7 @@ from pathlib import Path
 from stalls.harness import Run
 from stalls.programs import TOOL, WORKLOADS, Workload, bcc_offwaketime
 
-from .measure import running, status_bytes, take_turns
+from .measure import row, running, status_bytes, take_turns
 
 ROUND_TRIPS, OPENS, REPEATS = 10_000, 1_000, 3
 CGROUPS = Path("/sys/fs/cgroup")
@@ -47,13 +47,6 @@ def open_and_close(path: Path, tracer: list[str]) -> float:
             pids = ",".join(str(opener.pid) for opener in openers)
             stack.enter_context(running([*tracer, "-p", pids], rest_s=2))
         return statistics.median(opener.finish()[0] for opener in openers) / OPENS
-
-
-def row(work: str, ours: float, peer: str, theirs: float, target: float) -> None:
-    ratio = ours / theirs
-    verdict = "holds" if ratio <= target else "MISSED"
-    cells = work, f"{ours:,.0f}", f"{peer} {theirs:,.0f}", f"{ratio:.3f}", f"{target:g}", verdict
-    print("|", " | ".join(cells), "|", flush=True)
 
 
 def bystanders(lab: Run, path: Path, untraced: float) -> dict[str, Cost]:

@@ -38,3 +38,10 @@ def take_turns() -> None:
 
 def status_bytes(pid: int, field: str) -> int:
     return 1024 * int(Path(f"/proc/{pid}/status").read_text().split(f"\n{field}:")[1].split()[0])
+
+
+def row(work: str, ours: float, peer: str, theirs: float, target: float) -> None:
+    ratio = ours / theirs
+    verdict = "holds" if ratio <= target else "MISSED"
+    cells = work, f"{ours:,.0f}", f"{peer} {theirs:,.0f}", f"{ratio:.3f}", f"{target:g}", verdict
+    print("|", " | ".join(cells), "|", flush=True)

@@ -92,6 +92,10 @@ fn caveats(sources: &[Source]) -> impl Iterator<Item = String> + use<> {
             shared(sources, terms).is_none(),
             "The captures differ in --scope, -m or -M, so their hosts may not compare.",
         ),
+        (
+            shared(sources, |meta| meta.sample_ns.is_some()).is_none(),
+            "Only some of the captures were taken with --on-cpu, so running time is missing.",
+        ),
     ];
     let applying = caveats.into_iter().filter(|(applies, _)| *applies);
     applying.map(|(_, text)| text.to_owned())
@@ -122,6 +126,7 @@ pub fn combine(sources: &[Source], layout: &Layout) -> Meta {
         max_block_ns: shared(sources, |meta| meta.max_block_ns).flatten(),
         state_mask: shared(sources, |meta| meta.state_mask).flatten(),
         slow_ns: metas().map(|meta| meta.slow_ns).max().unwrap_or(0),
+        sample_ns: metas().filter_map(|meta| meta.sample_ns).max(),
         nfs_loaded: metas().any(|meta| meta.nfs_loaded),
         notes: notes(sources).into_iter().chain(caveats(sources)).collect(),
         folded: shared(sources, |meta| meta.folded).unwrap_or(all_folded.then_some(Halves::Both)),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::intern::{Table, intern_all};
 use super::{
-    Capture, File, Frame, FrameId, Loss, LossKind, Mount, OpenLatency, PairId, Slice, Source,
+    Capture, File, Frame, FrameId, Loss, LossKind, Mount, PairId, Slice, Source,
 };
 pub use meta::host_list;
 
@@ -58,15 +58,6 @@ fn renumber(id: &mut Option<usize>, ids: &[usize]) {
     *id = id.map(|id| ids[id]);
 }
 
-fn add_latency(sum: &mut OpenLatency, latency: &OpenLatency) {
-    let buckets = sum.log2_us.len().max(latency.log2_us.len());
-    sum.log2_us.resize(buckets, 0);
-    for (sum, &opens) in sum.log2_us.iter_mut().zip(&latency.log2_us) {
-        *sum = sum.saturating_add(opens);
-    }
-    sum.total_ns = sum.total_ns.saturating_add(latency.total_ns);
-}
-
 impl Merger {
     fn add(&mut self, mut capture: Capture, offset_ns: u64) {
         self.share_tables(&mut capture);
@@ -83,7 +74,7 @@ impl Merger {
             self.losses.entry(loss.kind).and_modify(add).or_insert(loss);
         }
         let merged = &mut self.merged;
-        add_latency(&mut merged.open_latency, &capture.open_latency);
+        merged.open_latency.add(&capture.open_latency);
         merged.sources.extend(capture.sources);
         merged.tasks.extend(capture.tasks);
         merged.pairs.extend(capture.pairs);
@@ -91,6 +82,7 @@ impl Merger {
         merged.slow_opens.extend(capture.slow_opens);
         merged.manager_runs.extend(capture.manager_runs);
         merged.state_events.extend(capture.state_events);
+        merged.calls.extend(capture.calls);
         merged.operations.extend(capture.operations);
     }
 

@@ -39,6 +39,9 @@ impl Redactor {
         for rpc in capture.pairs.iter_mut().flat_map(|pair| &mut pair.rpc) {
             rpc.server = self.host(&rpc.server);
         }
+        for calls in capture.calls.iter_mut().filter(|calls| !calls.in_kernel) {
+            calls.function = (known.scrubber).scrub(&calls.function, char::is_alphanumeric);
+        }
         for event in &mut capture.state_events {
             event.server = self.host(&event.server);
             event.name = event.name.as_deref().map(|name| self.name(name));
@@ -149,6 +152,7 @@ impl Redactor {
             }
             // A symbol server turns a build id back into a name.
             frame.build_id = None;
+            frame.file = frame.file.as_deref().map(|path| self.path(path));
             frame.name = match frame
                 .name
                 .strip_prefix('[')

@@ -8,6 +8,7 @@ use clap::{ArgGroup, Args, ValueEnum, value_parser};
 
 use crate::capture::Scope;
 use crate::cli::args::OutputArgs;
+use crate::probe::Unwind;
 use crate::cli::values::{MICROSECOND, SECOND, positive_length as length};
 
 /// A server thread is inside this from a call's arrival to its reply.
@@ -24,7 +25,6 @@ enum ScopeName {
 }
 
 #[derive(Debug, Args)]
-#[command(group = ArgGroup::new("who").args(["pids", "tids", "user_threads_only", "kernel_threads_only"]))]
 pub struct TraceArgs {
     /// How long to trace, such as 10 or 1500ms [default: until a signal, or the tasks exit]
     #[arg(value_name = "SECONDS", value_parser = |text: &str| length(text, SECOND))]
@@ -33,6 +33,78 @@ pub struct TraceArgs {
     #[arg(id = "launch", value_name = "COMMAND", last = true, conflicts_with_all = ["pids", "tids", "kernel_threads_only"])]
     pub command: Vec<OsString>,
 
+    #[command(flatten)]
+    pub tasks: TaskArgs,
+
+    /// Which waits to record [default: open]
+    #[arg(long, help_heading = "Waits")]
+    scope: Option<ScopeName>,
+    /// Record the waits inside this kernel function
+    #[arg(
+        long,
+        value_name = "FUNCTION",
+        conflicts_with = "scope",
+        help_heading = "Waits"
+    )]
+    inside: Option<String>,
+    /// Record where the threads of this host's NFS server block while they serve a call
+    #[arg(long, conflicts_with_all = ["scope", "inside", "comms", "launch", "user_threads_only"], help_heading = "Waits")]
+    pub nfsd: bool,
+    /// Leave out shorter waits; a bare number is microseconds
+    #[arg(short, long, value_name = "TIME", help_heading = "Waits")]
+    #[arg(value_parser = |text: &str| length(text, MICROSECOND))]
+    pub min_block_time: Option<Duration>,
+    /// Leave out longer waits
+    #[arg(short = 'M', long, value_name = "TIME", help_heading = "Waits")]
+    #[arg(value_parser = |text: &str| length(text, MICROSECOND))]
+    pub max_block_time: Option<Duration>,
+    /// Only these task states: a bit mask, or interruptible, uninterruptible, killable, idle
+    /// or runnable
+    #[arg(long, value_name = "STATE,…", value_parser = state_mask, help_heading = "Waits")]
+    pub state: Option<u32>,
+    /// Keep waits and opens of this length singly, with their timelines [default: 100ms]
+    #[arg(long, value_name = "TIME", help_heading = "Waits")]
+    #[arg(value_parser = |text: &str| length(text, MICROSECOND))]
+    pub slow: Option<Duration>,
+
+    /// How user stacks are followed
+    #[arg(long, default_value = "slow", help_heading = "The application")]
+    pub unwind: Unwind,
+    /// Also sample the tasks while they run, for a graph of wall-clock time [implies: --scope all]
+    #[arg(long, help_heading = "The application")]
+    on_cpu: bool,
+    /// Samples a second, on each CPU [default: 99; implies: --on-cpu]
+    #[arg(long, value_name = "HZ", value_parser = value_parser!(u64).range(1..=10_000))]
+    #[arg(help_heading = "The application")]
+    frequency: Option<u64>,
+    /// Count the calls of NAME, PATH:NAME or kernel:NAME; repeatable [implies: --on-cpu]
+    #[arg(long = "count", value_name = "FUNCTION", help_heading = "The application")]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub counted: Vec<String>,
+
+    /// Distinct stacks in the whole trace [default: 16384]
+    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
+    pub stack_storage_size: Option<u32>,
+    /// Distinct pairs of blocked task and waker in one second [default: 8192]
+    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
+    pub pair_storage_size: Option<u32>,
+    /// Threads followed at once [default: twice the host's, at least 4096]
+    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
+    pub task_storage_size: Option<u32>,
+
+    #[command(flatten)]
+    pub output: OutputArgs,
+    /// Stream slow opens to standard output as JSON lines
+    #[arg(long, help_heading = "Output")]
+    pub log: bool,
+    /// Do not save the SVG, folded stacks and capture under a timestamped name
+    #[arg(long, help_heading = "Output")]
+    pub no_save: bool,
+}
+
+#[derive(Debug, Args)]
+#[command(group = ArgGroup::new("who").args(["pids", "tids", "user_threads_only", "kernel_threads_only"]))]
+pub struct TaskArgs {
     /// These processes
     #[arg(short, long = "pid", value_name = "PID,…", help_heading = "Tasks")]
     #[arg(value_delimiter = ',', value_parser = value_parser!(u32).range(1..=i32::MAX.into()))]
@@ -70,59 +142,16 @@ pub struct TraceArgs {
     /// Only kernel threads
     #[arg(short, long, help_heading = "Tasks")]
     pub kernel_threads_only: bool,
-
-    /// Which waits to record [default: open]
-    #[arg(long, help_heading = "Waits")]
-    scope: Option<ScopeName>,
-    /// Record the waits inside this kernel function
-    #[arg(
-        long,
-        value_name = "FUNCTION",
-        conflicts_with = "scope",
-        help_heading = "Waits"
-    )]
-    inside: Option<String>,
-    /// Record where the threads of this host's NFS server block while they serve a call
-    #[arg(long, conflicts_with_all = ["scope", "inside", "comms", "launch", "user_threads_only"], help_heading = "Waits")]
-    pub nfsd: bool,
-    /// Leave out shorter waits; a bare number is microseconds
-    #[arg(short, long, value_name = "TIME", help_heading = "Waits")]
-    #[arg(value_parser = |text: &str| length(text, MICROSECOND))]
-    pub min_block_time: Option<Duration>,
-    /// Leave out longer waits
-    #[arg(short = 'M', long, value_name = "TIME", help_heading = "Waits")]
-    #[arg(value_parser = |text: &str| length(text, MICROSECOND))]
-    pub max_block_time: Option<Duration>,
-    /// Only these task states: a bit mask, or interruptible, uninterruptible, killable, idle
-    /// or runnable
-    #[arg(long, value_name = "STATE,…", value_parser = state_mask, help_heading = "Waits")]
-    pub state: Option<u32>,
-    /// Keep waits and opens of this length singly, with their timelines [default: 100ms]
-    #[arg(long, value_name = "TIME", help_heading = "Waits")]
-    #[arg(value_parser = |text: &str| length(text, MICROSECOND))]
-    pub slow: Option<Duration>,
-
-    /// Distinct stacks in the whole trace [default: 16384]
-    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
-    pub stack_storage_size: Option<u32>,
-    /// Distinct pairs of blocked task and waker in one second [default: 8192]
-    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
-    pub pair_storage_size: Option<u32>,
-    /// Threads followed at once [default: twice the host's, at least 4096]
-    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
-    pub task_storage_size: Option<u32>,
-
-    #[command(flatten)]
-    pub output: OutputArgs,
-    /// Stream slow opens to standard output as JSON lines
-    #[arg(long, help_heading = "Output")]
-    pub log: bool,
-    /// Do not save the SVG, folded stacks and capture under a timestamped name
-    #[arg(long, help_heading = "Output")]
-    pub no_save: bool,
 }
 
 impl TraceArgs {
+    pub fn sample_ns(&self) -> Option<u64> {
+        // Not 100, which would keep step with the kernel's tick.
+        const USUAL_HZ: u64 = 99;
+        let samples = self.on_cpu || self.frequency.is_some() || !self.counted.is_empty();
+        samples.then(|| 1_000_000_000 / self.frequency.unwrap_or(USUAL_HZ))
+    }
+
     pub fn scope(&self) -> Option<Scope> {
         let named = self.scope.map(|name| match name {
             ScopeName::Open => Scope::Open,

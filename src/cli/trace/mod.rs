@@ -1,8 +1,10 @@
 //! The main job: traces, then reports.
 
 mod args;
+mod count;
 pub mod keep;
-mod select;
+pub mod rolling;
+pub mod select;
 pub mod session;
 
 use std::path::Path;
@@ -12,7 +14,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 use clap::error::ErrorKind;
 
-pub use args::TraceArgs;
+pub use args::{TaskArgs, TraceArgs};
 
 use super::args::Cli;
 use super::values::nanoseconds;
@@ -38,7 +40,7 @@ fn request(args: &TraceArgs, as_bcc: bool) -> Result<Request> {
             .error(ErrorKind::ArgumentConflict, message)
             .exit();
     }
-    let mut selection = select::selection(args)?;
+    let mut selection = select::selection(&args.tasks, &args.command)?;
     if args.nfsd {
         select::narrow_to_nfsd(&mut selection)?;
     }
@@ -46,9 +48,12 @@ fn request(args: &TraceArgs, as_bcc: bool) -> Result<Request> {
     Ok(Request {
         scope: args
             .scope()
-            .unwrap_or(if as_bcc { Scope::All } else { Scope::Open }),
+            .unwrap_or(if as_bcc || args.sample_ns().is_some() { Scope::All } else { Scope::Open }),
         selection,
         user_stacks: args.output.view().stacks != Stacks::Kernel,
+        unwind: args.unwind,
+        sample_ns: args.sample_ns(),
+        counted: count::resolve(args)?,
         min_block_ns: args.min_block_time.map(nanoseconds),
         max_block_ns: args.max_block_time.map(nanoseconds),
         state_mask: args.state,
@@ -116,9 +121,13 @@ pub fn run(args: &TraceArgs) -> Result<()> {
         !(as_bcc || args.no_save || output.format().is_some()) && output.files.is_empty();
     let directory = saves_by_default.then(keep::choose_directory).transpose()?;
 
+    let tasks = match args.nfsd {
+        true => "nfsd threads".into(),
+        false => select::describe(&args.tasks, &args.command),
+    };
     let meta = Meta {
         stacks: view.stacks,
-        ..session::meta(&request, select::describe(args))
+        ..session::meta(&request, tasks)
     };
     let listener = args.log.then(|| open_logger(view.clone()));
     let capture = session::record(&request, meta.clone(), listener, |probes| {

@@ -1,5 +1,6 @@
 //! From the flags that select tasks to what the probes test.
 
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-use super::TraceArgs;
+use super::TaskArgs;
 use crate::probe::{Cgroup, Chosen, CommPattern, Selection, Threads};
 use crate::recording::MountTable;
 
@@ -91,14 +92,14 @@ fn check_exists(id: u32) -> Result<()> {
     Ok(())
 }
 
-pub fn selection(args: &TraceArgs) -> Result<Selection> {
+pub fn selection(args: &TaskArgs, command: &[OsString]) -> Result<Selection> {
     let chosen = match args {
         _ if !args.pids.is_empty() => Chosen::Processes {
             pids: args.pids.clone(),
             children: args.children,
         },
         _ if !args.tids.is_empty() => Chosen::Threads(args.tids.clone()),
-        _ if !args.command.is_empty() => Chosen::Command,
+        _ if !command.is_empty() => Chosen::Command,
         _ => Chosen::Everyone,
     };
     chosen.ids().iter().try_for_each(|&id| check_exists(id))?;
@@ -134,7 +135,7 @@ pub fn narrow_to_nfsd(selection: &mut Selection) -> Result<()> {
 }
 
 /// The selection in words. A command's arguments stay out: they may hold secrets.
-pub fn describe(args: &TraceArgs) -> String {
+pub fn describe(args: &TaskArgs, command: &[OsString]) -> String {
     fn list(label: &str, items: &[impl ToString]) -> Option<String> {
         let items: Vec<_> = items.iter().map(ToString::to_string).collect();
         (!items.is_empty()).then(|| format!("{label} {}", items.join(",")))
@@ -143,12 +144,11 @@ pub fn describe(args: &TraceArgs) -> String {
         list("PID", &args.pids),
         args.children.then(|| "with children".into()),
         list("thread", &args.tids),
-        args.command
+        command
             .first()
             .map(|program| format!("command {}", program.display())),
         args.user_threads_only.then(|| "user threads".into()),
         args.kernel_threads_only.then(|| "kernel threads".into()),
-        args.nfsd.then(|| "nfsd threads".into()),
         list("tasks named", &args.comms),
         args.cgroup
             .as_ref()

@@ -39,6 +39,7 @@ pub fn meta(request: &Request, selection: String) -> Meta {
         max_block_ns: request.max_block_ns,
         state_mask: request.state_mask,
         slow_ns: request.slow_ns,
+        sample_ns: request.sample_ns,
         ..host_meta(selection)
     }
 }

@@ -20,7 +20,9 @@ const SLEEPS: &[&str] = &[
     "io_schedule",
     "finish_task_switch",
 ];
-const MARKED_WAKERS: [WakerKind; 6] = [
+const MARKED_WAKERS: [WakerKind; 8] = [
+    WakerKind::Runnable,
+    WakerKind::Running,
     WakerKind::Softirq,
     WakerKind::Hardirq,
     WakerKind::Timeout,
@@ -170,7 +172,8 @@ impl<'a> Builder<'a> {
         let (waker_kind, waker) = self.waker(&waker);
         let mut totals = Totals::default();
         match waker_kind {
-            WakerKind::Preempted => totals.runqueue_ns = ns,
+            WakerKind::Preempted | WakerKind::Runnable => totals.runqueue_ns = ns,
+            WakerKind::Running => totals.running_ns = ns,
             _ => totals.blocked_ns = ns,
         }
         Pair {

@@ -35,7 +35,7 @@ fn stacks(diff: &Diff, view: &View) -> Vec<(String, [u64; 2])> {
     let view = view.fitted(diff.captures[0]).fitted(diff.captures[1]);
     let mut stacks = BTreeMap::<String, [u64; 2]>::new();
     for (side, capture) in diff.captures.into_iter().enumerate() {
-        for (us, stack) in folded::lines(capture, &view, "") {
+        for (us, stack) in folded::lines(capture, &view, folded::Tags::default()) {
             let sum = &mut stacks.entry(without_worker_numbers(stack)).or_default()[side];
             *sum = sum.saturating_add(us);
         }

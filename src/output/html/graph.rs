@@ -11,12 +11,17 @@ use crate::analysis::breakdown::is_sleep;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::path_of;
 use crate::capture::{Capture, Pair, PairId, Role, WakerKind};
+use crate::output::folded::Tags;
 use crate::output::{View, folded};
 
 /// Keeps the page near a megabyte, and quick to open.
 const MAX_FRAMES: usize = 30_000;
 /// No name holds a control character.
-const WAKER_TAG: &str = "\t";
+const TAGS: Tags = Tags {
+    waker: "\t",
+    running: "\x01",
+    runnable: "\x02",
+};
 
 /// Waits that every filter keeps or drops together. The numbers are those of `Filters`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -108,7 +113,7 @@ fn fold<'a>(
         for &id in pairs {
             part.pairs[id] = capture.pairs[id].clone();
         }
-        let lines = folded::lines(&part, view, WAKER_TAG).into_iter();
+        let lines = folded::lines(&part, view, TAGS).into_iter();
         stacks.extend(lines.map(|(us, line)| Stack::new(&line, group, us)));
         for &id in pairs {
             set_aside(&mut part.pairs[id]);
@@ -121,7 +126,12 @@ fn fold<'a>(
 fn name_and_kind(frame: &str) -> (&str, &'static str) {
     use WakerKind::{Hardirq, Preempted, Softirq, StillBlocked, Timeout};
     let not_tasks = [Softirq, Hardirq, Timeout, Preempted].map(WakerKind::marker);
-    match frame.strip_suffix(WAKER_TAG) {
+    for (tag, kind) in [(TAGS.running, "running"), (TAGS.runnable, "runnable")] {
+        if let Some(name) = frame.strip_suffix(tag) {
+            return (name, kind);
+        }
+    }
+    match frame.strip_suffix(TAGS.waker) {
         Some(name) if name == StillBlocked.marker() => (name, "never-woken"),
         Some(name) if not_tasks.contains(&name) => (name, "not-a-task"),
         Some(name) => (name, "waker"),

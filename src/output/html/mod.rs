@@ -22,7 +22,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::verdict::Verdict;
-use super::{Sides, View, fleet, notes};
+use super::{Sides, View, cpu, fleet, notes};
+use crate::analysis::cpu::split;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::fleet::Fleet;
 use crate::analysis::timeline;
@@ -58,11 +59,13 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         "next": verdict.next(),
         "caveats": notes::caveats_in(view, capture),
         "fleet": Fleet::of(&diagnoses).map(|hosts| fleet::summary(&hosts).join("\n")),
+        "cpu": cpu::summary(capture).join("\n"),
         "causes": causes::rows(&diagnoses, &verdict),
         "graph": graph.map(|graph| json!({
             "data": embedded(&graph.data),
             "is_pruned": graph.is_pruned,
             "both_sides": view.sides == Sides::Both,
+            "is_wall_clock": split(capture).is_some(),
             "has_wakers": view.sides != Sides::Blocked,
             "files": filters.file_names(),
         })),

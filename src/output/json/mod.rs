@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::operations::Sheet;
 use super::verdict::Verdict;
-use super::{View, fleet, notes, units};
+use super::{View, cpu, fleet, notes, units};
 use crate::analysis::breakdown::{self, ended_by, sleeps, sum};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::fleet::Fleet;
@@ -149,6 +149,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         "files": files(capture),
         "open_latency": open_latency(capture),
     });
+    summary["on_cpu"] = cpu::json(capture).into();
     let sheets = Sheet::all(capture, Sort::Count);
     summary["operations"] = sheets.map(|sheet| sheet.json()).collect();
     let report = Report {

@@ -8,7 +8,7 @@ use super::names::plain;
 use super::operations::{Sheet, USUAL_ROWS};
 use super::units::{count, duration};
 use super::verdict::Verdict;
-use super::{View, fleet, notes, words};
+use super::{View, cpu, fleet, notes, words};
 use crate::analysis::breakdown::{self, sum};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::fleet::Fleet;
@@ -31,7 +31,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
     let diagnoses = Diagnoses::new(capture);
     let verdict = Verdict::new(&diagnoses);
     let runqueue_ns = sum(capture.pairs_in_scope()).runqueue_ns;
-    let runqueue = (runqueue_ns > 0)
+    let runqueue = (runqueue_ns > 0 && capture.meta.sample_ns.is_none())
         .then(|| format!("Waiting for a CPU took another {}.", duration(runqueue_ns)));
     let footer = (runqueue.into_iter())
         .chain(notes::footnotes_in(view, capture))
@@ -44,6 +44,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
     ];
     let mut paragraphs = vec![
         vec![notes::headline(capture)],
+        cpu::summary(capture),
         verdict.detailed(),
         Fleet::of(&diagnoses)
             .as_ref()

@@ -4,9 +4,10 @@ use inferno::flamegraph::color::Color;
 use quick_xml::escape::escape;
 
 use super::{WIDTH, palette};
+use crate::analysis::cpu::split;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::capture::Capture;
-use crate::output::{Sides, View, notes, verdict};
+use crate::output::{Sides, View, cpu, notes, verdict};
 
 const MARGIN: usize = 10;
 /// The advance of a monospace character, in percent of the font's size, rounded up.
@@ -33,7 +34,17 @@ impl Header {
         for note in notes::footnotes_in(view, capture) {
             header.paragraph(&note, TEXT_SIZE, "fill:#555");
         }
-        if has_graph {
+        if has_graph && split(capture).is_some() {
+            let keys = [
+                (palette::RUNNING, "running"),
+                (palette::RUNNABLE, "waiting for a CPU"),
+                (palette::BLOCKED, "blocked"),
+                (palette::WAKER, "its waker"),
+                (palette::NOT_A_TASK, "interrupt or timeout"),
+                (palette::STILL_BLOCKED, "never woken"),
+            ];
+            header.keys(&keys, "Width is wall-clock time, in µs");
+        } else if has_graph {
             header.legend(view.sides);
         } else {
             header.bottom += MARGIN;
@@ -92,9 +103,8 @@ impl Header {
         let diagnoses = Diagnoses::new(capture);
         let verdict = verdict::Verdict::new(&diagnoses);
         self.bottom += MARGIN / 2;
-        for line in verdict
-            .brief(MAX_CAUSES)
-            .into_iter()
+        for line in (cpu::summary(capture).into_iter())
+            .chain(verdict.brief(MAX_CAUSES))
             .chain(verdict.advice())
         {
             self.paragraph(&line, TEXT_SIZE, "white-space:pre");

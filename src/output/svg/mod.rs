@@ -19,7 +19,7 @@ const WIDTH: usize = 1200;
 const NARROW_ROOTS: &str = "[others]";
 
 pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let lines = folded::lines(capture, view, palette::WAKER_TAG);
+    let lines = folded::lines(capture, view, palette::TAGS);
     let header = Header::new(capture, view, !lines.is_empty());
     let lines = Vec::from_iter(lines.iter().map(|(us, stack)| ([*us], stack.as_str())));
     check_sum(&lines)?;

@@ -3,14 +3,21 @@
 use inferno::flamegraph::color::{Color, PaletteMap};
 
 use crate::capture::WakerKind;
+use crate::output::folded::Tags;
 
-/// inferno hides this ending, so one function can have a colour on each side.
-pub const WAKER_TAG: &str = "_[w]";
+/// inferno hides these endings, so one function can have a colour for each.
+pub const TAGS: Tags = Tags {
+    waker: "_[w]",
+    running: "_[j]",
+    runnable: "_[i]",
+};
 
 pub const BLOCKED: Color = Color::new(140, 180, 240);
 pub const WAKER: Color = Color::new(135, 210, 160);
 pub const NOT_A_TASK: Color = Color::new(250, 200, 100);
 pub const STILL_BLOCKED: Color = Color::new(245, 135, 125);
+pub const RUNNING: Color = Color::new(250, 150, 80);
+pub const RUNNABLE: Color = Color::new(200, 165, 235);
 pub const NEUTRAL: Color = Color::new(220, 220, 220);
 
 /// Neighbours differ a little, and a name has the same shade in every graph.
@@ -22,7 +29,12 @@ fn shade(base: Color, name: &str) -> Color {
 
 fn colour(frame: &str) -> Color {
     use WakerKind::{Hardirq, Preempted, Softirq, StillBlocked, Timeout};
-    match frame.strip_suffix(WAKER_TAG) {
+    for (tag, base) in [(TAGS.running, RUNNING), (TAGS.runnable, RUNNABLE)] {
+        if let Some(name) = frame.strip_suffix(tag) {
+            return shade(base, name);
+        }
+    }
+    match frame.strip_suffix(TAGS.waker) {
         Some(name) if name == StillBlocked.marker() => STILL_BLOCKED,
         Some(name)
             if [Softirq, Hardirq, Timeout, Preempted]

@@ -179,7 +179,7 @@ fn a_long_convoy_is_followed_whole() {
         });
         b.wait(open, 2 * n, 1).holds = Some(1);
     }
-    let lines = folded::lines(&b.0, &chained(), "");
+    let lines = folded::lines(&b.0, &chained(), folded::Tags::default());
     assert_eq!(
         Vec::from_iter(lines.iter().map(|line| line.0)),
         [25_000 * 25_000_000; 2]

@@ -3,16 +3,17 @@
 pub mod names;
 mod opens;
 mod paths;
+mod snapshots;
 pub mod statuses;
 mod waits;
 
 pub use opens::unfinished_open;
-pub use waits::{pair, totals, unfinished_wait};
+pub use waits::{settle_rpc, sum, unfinished_wait};
 
 use super::sys::from_bytes;
 use super::sys::types::{self, event_kind, loss_id};
 use crate::capture::{Change, Loss, LossKind};
-use crate::recording::{ManagerRun, Record, Stack, StateEvent, UserFrame, text};
+use crate::recording::{End, ManagerRun, Record, Stack, StateEvent, UserFrame, text};
 
 #[derive(Clone, Copy)]
 pub struct Window {
@@ -81,13 +82,14 @@ pub fn event(bytes: &[u8], window: Window) -> Option<Record> {
                 event.id,
                 Stack {
                     frames,
-                    truncated: event.truncated != 0,
+                    end: if event.truncated == 0 { End::Reached } else { End::TooDeep },
                 },
             )
         }
         event_kind::EVENT_USER_STACK => {
             let event: types::user_stack_event = from_bytes(bytes);
             let frames = (event.frames.get(..event.count as usize)?.iter())
+                .take_while(|frame| frame.binary != 0)
                 .map(|frame| UserFrame {
                     binary: frame.binary,
                     offset: frame.offset,
@@ -97,7 +99,7 @@ pub fn event(bytes: &[u8], window: Window) -> Option<Record> {
                 event.id,
                 Stack {
                     frames,
-                    truncated: event.truncated != 0,
+                    end: if event.truncated == 0 { End::PointersEnded } else { End::TooDeep },
                 },
             )
         }
@@ -135,6 +137,8 @@ pub fn event(bytes: &[u8], window: Window) -> Option<Record> {
             })
         }
         event_kind::EVENT_CHANGE => Record::Change(change(&from_bytes(bytes))),
+        event_kind::EVENT_MAPPING => snapshots::mapping(&from_bytes(bytes)),
+        event_kind::EVENT_SNAPSHOT => Record::Snapshot(snapshots::snapshot(bytes).into()),
         _ => return None,
     })
 }
@@ -145,6 +149,7 @@ pub fn losses(totals: &[types::loss_total]) -> Vec<Loss> {
         (loss_id::LOSS_TASK_TABLE_FULL, LossKind::TaskTableFull),
         (loss_id::LOSS_EVENTS_DROPPED, LossKind::EventsDropped),
         (loss_id::LOSS_OPEN_END_MISSED, LossKind::OpenEndMissed),
+        (loss_id::LOSS_UNWIND_MISSED, LossKind::UnwindMissed),
     ];
     let losses = kinds.map(|(id, kind)| {
         let total = totals[id.0 as usize];

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use crate::probe::sys::types::path_event;
-use crate::recording::{Binary, File, text};
+use crate::probe::sys::types::{code_source, path_event};
+use crate::recording::{Binary, CodeSource, File, text};
 
 /// NFS, FUSE, CIFS, SMB2, Ceph and AFS: filesystems whose reads may never return.
 const REMOTE_MAGICS: [u32; 6] = [
@@ -41,8 +41,14 @@ pub fn file(event: &path_event) -> File {
 }
 
 pub fn binary(event: &path_event) -> Binary {
+    let (source, path) = match code_source(event.code_source.into()) {
+        code_source::CODE_GENERATED => (CodeSource::Generated, "anon".into()),
+        code_source::CODE_IN_VDSO => (CodeSource::Vdso, "vdso".into()),
+        _ => (CodeSource::File, OsString::from_vec(join(event, 0))),
+    };
     Binary {
-        path: OsString::from_vec(join(event, 0)),
+        source,
+        path,
         pid: event.pid,
         parent_pid: event.parent_pid,
         mapping: (event.mapping_start, event.mapping_end),

@@ -31,7 +31,7 @@ pub fn task(ident: &types::task_ident) -> Task {
     }
 }
 
-fn stack(id: u64) -> StackRef {
+pub fn stack(id: u64) -> StackRef {
     match u32::try_from(id).map(stack_id) {
         Ok(stack_id::STACK_NONE) => StackRef::None,
         Ok(stack_id::STACK_TABLE_FULL) => StackRef::TableFull,
@@ -55,6 +55,7 @@ pub fn pair(key: &types::pair_key) -> Pair {
         waker_kind::WAKER_HARDIRQ => WakerKind::Hardirq,
         waker_kind::WAKER_PREEMPTED => WakerKind::Preempted,
         waker_kind::WAKER_STILL_BLOCKED => WakerKind::StillBlocked,
+        waker_kind::WAKER_RUNNING => WakerKind::Running,
         _ => WakerKind::Unknown,
     };
     Pair {
@@ -78,13 +79,23 @@ pub fn pair(key: &types::pair_key) -> Pair {
     }
 }
 
-pub fn totals(total: &types::pair_total) -> Totals {
-    Totals {
-        blocked_ns: total.blocked_ns,
-        runqueue_ns: total.runqueue_ns,
-        waits: total.waits,
-        longest_ns: total.longest_ns,
-    }
+pub fn sum(key: &types::pair_key, total: &types::pair_total) -> (Pair, Totals) {
+    let pair = pair(key);
+    let totals = match pair.waker_kind {
+        WakerKind::Running => Totals {
+            running_ns: total.blocked_ns,
+            waits: total.waits,
+            ..Totals::default()
+        },
+        _ => Totals {
+            blocked_ns: total.blocked_ns,
+            runqueue_ns: total.runqueue_ns,
+            running_ns: 0,
+            waits: total.waits,
+            longest_ns: total.longest_ns,
+        },
+    };
+    (pair, totals)
 }
 
 fn rpc(record: &types::rpc_record, end_ns: u64) -> Rpc {
@@ -126,6 +137,9 @@ pub fn cut_off(thread: &types::thread, window: Window) -> Option<Wait> {
         ran_ns: window.end_ns,
         ..thread.wait
     };
+    if thread.snapshot_of_ns == raw.start_ns {
+        raw.key.blocked.user_stack = thread.snapshot;
+    }
     match phase(thread.phase) {
         phase::PHASE_ASLEEP => {
             raw.woke_ns = window.end_ns;
@@ -147,4 +161,17 @@ pub fn unfinished_wait(thread: &types::thread, window: Window, request: &Request
     };
     let wanted = request.min_block_ns.unwrap_or(1)..=request.max_block_ns.unwrap_or(u64::MAX);
     (wait.pair.role == Some(Role::Context) || wanted.contains(&length_ns)).then_some(wait)
+}
+
+/// Books the present stage of the RPC that a thread awaits, as a closing census would have.
+pub fn settle_rpc(thread: &mut types::thread, window: Window) {
+    let stages = &mut thread.wait.rpc.stage_ns;
+    if thread.awaits_rpc != 0
+        && phase(thread.phase) == phase::PHASE_ASLEEP
+        && let Some(stage_ns) = stages.get_mut(thread.rpc_stage as usize)
+    {
+        *stage_ns += window.overlap_ns(thread.rpc_stage_since_ns, window.end_ns);
+        let longest = (0..).zip(*stages).max_by_key(|stage| stage.1);
+        thread.wait.key.rpc_stage = longest.map_or(0, |stage| stage.0);
+    }
 }

@@ -39,11 +39,10 @@ def test_nfsd_waits_for_a_delegation(lab, undo):
     assert (trace.json["causes"][0]["id"], trace.tasks()) == ("nfsd-callback", {"nfsd"})
 
 
-def test_nfsd_waits_for_its_filesystem(lab, undo, disk):
+def test_nfsd_waits_for_its_filesystem(lab, disk):
     exported, mounted = disk
-    fd = os.open(mounted / "page", os.O_WRONLY | os.O_CREAT | os.O_SYNC)
-    undo.callback(os.close, fd)
-    writer = lab.task("writer", lambda: os.write(fd, b"x"))
+    (exported / "page").touch()
+    writer = lab.task("writer", lambda: os.write(os.open(mounted / "page", os.O_WRONLY), b"x"))
     with tracing("--nfsd") as trace:
         sh("fsfreeze", "--freeze", exported)
         writer.release()

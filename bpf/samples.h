@@ -1,0 +1,43 @@
+/* The selected tasks while they run: samples of their stacks, and counts of their calls. */
+#pragma once
+
+#include "waits.h"
+
+/* By the cookie that user space gave the probe. */
+u64 calls[MAX_COUNTED];
+
+/* A timer's interrupt, which can't overlap the scheduler's tracepoints, and so shares their slot. */
+SEC("perf_event")
+int on_sample(void *ctx)
+{
+	struct scratch *scratch =
+		window_state == WINDOW_OPEN && current_is_selected() ? scratch_in(SLOT_SCHED) : NULL;
+
+	if (!scratch)
+		return 0;
+	struct pair_key *key = &scratch->wait.key;
+
+	__builtin_memset(key, 0, sizeof(*key));
+	key->role = ROLE_IN_SCOPE;
+	key->waker_kind = WAKER_RUNNING;
+	identify(SLOT_SCHED, scratch, bpf_get_current_task(), &key->blocked.task);
+	u32 frames = frames_in(bpf_get_stack(ctx, scratch->frames, MAX_FRAMES * 8, 0));
+
+	if (frames) {
+		scratch->frames[0]++; /* No return address, but it is named as one. */
+		drop_tracer_frames(SLOT_SCHED, frames);
+		key->blocked.kernel_stack = kernel_stack_id(SLOT_SCHED);
+	}
+	key->blocked.user_stack = current_user_stack_id(ctx, scratch, true);
+	add_to_pair(key, config.sample_ns, 0);
+	return 0;
+}
+
+/* For kprobes and uprobes alike. */
+SEC("kprobe")
+int on_counted_call(struct pt_regs *registers)
+{
+	if (window_state == WINDOW_OPEN && current_is_selected())
+		__sync_fetch_and_add(&calls[bpf_get_attach_cookie(registers) % MAX_COUNTED], 1);
+	return 0;
+}

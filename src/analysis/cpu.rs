@@ -1,0 +1,98 @@
+//! Time on a CPU: its share, the hottest functions, and the time of counted ones.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::breakdown::sum;
+use super::frames::base_name;
+use crate::capture::{Capture, Frame, Pair, StackId, Totals, WakerKind};
+
+/// No trace counts more, but a file may claim to.
+const MAX_COUNTED: usize = 64;
+
+pub struct Hot<'a> {
+    pub function: &'a Frame,
+    pub totals: Totals,
+    /// Hottest first; each frame stands for its file and line.
+    pub lines: Vec<(&'a Frame, u64)>,
+}
+
+pub struct Counted<'a> {
+    pub function: &'a str,
+    pub in_kernel: bool,
+    pub calls: u64,
+    /// Of the stacks that have the function in them.
+    pub totals: Totals,
+}
+
+/// `None` unless running tasks were sampled.
+pub fn split(capture: &Capture) -> Option<Totals> {
+    let totals = sum(capture.pairs_in_scope());
+    (capture.meta.sample_ns.is_some() || totals.running_ns > 0).then_some(totals)
+}
+
+fn frames(capture: &Capture, stack: Option<StackId>) -> impl DoubleEndedIterator<Item = &Frame> {
+    let frames = stack.map_or(&[][..], |stack| &capture.stacks[stack]);
+    frames.iter().map(|&frame| &capture.frames[frame])
+}
+
+/// The function that a sample was in, as perf names it, and the innermost frame inlined there.
+fn place<'a>(capture: &'a Capture, pair: &Pair) -> Option<(&'a Frame, &'a Frame)> {
+    let stack = pair.blocked.kernel.or(pair.blocked.user);
+    let function = frames(capture, stack).rfind(|frame| !frame.inlined)?;
+    Some((function, frames(capture, stack).next_back()?))
+}
+
+pub fn hottest(capture: &Capture) -> Vec<Hot<'_>> {
+    let mut functions = BTreeMap::new();
+    let samples = (capture.pairs_in_scope()).filter(|pair| pair.waker_kind == WakerKind::Running);
+    for pair in samples {
+        let Some((function, innermost)) = place(capture, pair) else {
+            continue;
+        };
+        let (_, totals, lines) = functions
+            .entry((&function.name, &function.module))
+            .or_insert((function, Totals::default(), BTreeMap::new()));
+        totals.add(&pair.totals);
+        if let Some(line) = innermost.file.as_ref().zip(innermost.line) {
+            let (_, ns) = lines.entry(line).or_insert((innermost, 0u64));
+            *ns = ns.saturating_add(pair.totals.running_ns);
+        }
+    }
+    let hot = functions.into_values().map(|(function, totals, lines)| {
+        let mut lines = Vec::from_iter(lines.into_values());
+        lines.sort_by_key(|&(_, ns)| Reverse(ns));
+        Hot {
+            function,
+            totals,
+            lines,
+        }
+    });
+    let mut hot = Vec::from_iter(hot);
+    hot.sort_by_key(|hot| Reverse(hot.totals.running_ns));
+    hot
+}
+
+pub fn counted(capture: &Capture) -> Vec<Counted<'_>> {
+    let mut counts = BTreeMap::<_, u64>::new();
+    for calls in &capture.calls {
+        let count = counts.entry((&*calls.function, calls.in_kernel)).or_default();
+        *count = count.saturating_add(calls.count);
+    }
+    let counts = counts.into_iter().take(MAX_COUNTED);
+    let counted = counts.map(|((function, in_kernel), calls)| {
+        let is_inside = |pair: &&Pair| {
+            let stack = if in_kernel { pair.blocked.kernel } else { pair.blocked.user };
+            // Calls that were inlined are not counted, so neither is their time.
+            let mut called = frames(capture, stack).filter(|frame| !frame.inlined);
+            called.any(|frame| frame.name == function || base_name(&frame.name) == function)
+        };
+        Counted {
+            function,
+            in_kernel,
+            calls,
+            totals: sum(capture.pairs_in_scope().filter(is_inside)),
+        }
+    });
+    counted.collect()
+}

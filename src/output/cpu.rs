@@ -1,0 +1,99 @@
+//! What `--on-cpu` and `--count` add to a report.
+
+use serde_json::{Value, json};
+
+use super::names::plain;
+use super::units::{count, duration, percent};
+use super::{notes, words};
+use crate::analysis::cpu::{self, Counted};
+use crate::capture::{Capture, Scope, Totals};
+
+const MAX_FUNCTIONS: usize = 5;
+const MAX_LINES: usize = 3;
+
+fn whole_ns(totals: &Totals) -> u64 {
+    (totals.running_ns.saturating_add(totals.runqueue_ns)).saturating_add(totals.blocked_ns)
+}
+
+pub fn headline(capture: &Capture) -> Option<String> {
+    let split = cpu::split(capture)?;
+    let share = |ns| format!("{} ({})", percent(ns, whole_ns(&split)), duration(ns));
+    let place = match &capture.meta.scope {
+        Scope::All => String::new(),
+        other => format!(" {}", notes::scope(other)),
+    };
+    Some(format!(
+        "Running {}, waiting for a CPU {}, blocked{place} {}",
+        share(split.running_ns),
+        share(split.runqueue_ns),
+        share(split.blocked_ns),
+    ))
+}
+
+fn calls_row(counted: &Counted) -> String {
+    let Totals {
+        running_ns,
+        blocked_ns,
+        ..
+    } = counted.totals;
+    let each = whole_ns(&counted.totals).checked_div(counted.calls);
+    let each = each.filter(|&ns| ns > 0).map(|ns| format!(", {} each", duration(ns)));
+    format!(
+        "{}: {}{}; {} running, {} blocked",
+        plain(counted.function),
+        count(counted.calls, "call"),
+        each.unwrap_or_default(),
+        duration(running_ns),
+        duration(blocked_ns),
+    )
+}
+
+/// The hottest functions, and the counted ones.
+pub fn summary(capture: &Capture) -> Vec<String> {
+    let running_ns = cpu::split(capture).map_or(0, |split| split.running_ns);
+    let hottest = cpu::hottest(capture);
+    let rows = hottest.iter().take(MAX_FUNCTIONS).map(|hot| {
+        let ns = hot.totals.running_ns;
+        let lines = hot.lines.iter().take(MAX_LINES).filter_map(|(frame, line_ns)| {
+            Some(format!("{} ({})", frame.source_line()?, percent(*line_ns, ns)))
+        });
+        let (time, share) = (duration(ns), percent(ns, running_ns));
+        let lines = Vec::from_iter(lines).join(", ");
+        plain(format!("{time:>7} {share:>4}  {}  {lines}", hot.function.name).trim_end()).into()
+    });
+    let counted = cpu::counted(capture);
+    [words::block("Hottest", rows), words::block("Calls", counted.iter().map(calls_row))].concat()
+}
+
+pub fn json(capture: &Capture) -> Option<Value> {
+    let split = cpu::split(capture)?;
+    let functions = cpu::hottest(capture).into_iter().map(|hot| {
+        let lines = (hot.lines.iter())
+            .map(|(frame, ns)| json!({"file": frame.file, "line": frame.line, "running_ns": ns}));
+        json!({
+            "function": hot.function.name,
+            "module": hot.function.module,
+            "running_ns": hot.totals.running_ns,
+            "samples": hot.totals.waits,
+            "lines": Vec::from_iter(lines),
+        })
+    });
+    let calls = cpu::counted(capture).into_iter().map(|counted| {
+        json!({
+            "function": counted.function,
+            "in_kernel": counted.in_kernel,
+            "calls": counted.calls,
+            "running_ns": counted.totals.running_ns,
+            "runqueue_ns": counted.totals.runqueue_ns,
+            "blocked_ns": counted.totals.blocked_ns,
+        })
+    });
+    Some(json!({
+        "sample_ns": capture.meta.sample_ns,
+        "running_ns": split.running_ns,
+        "runqueue_ns": split.runqueue_ns,
+        "blocked_ns": split.blocked_ns,
+        "functions": Vec::from_iter(functions),
+        "calls": Vec::from_iter(calls),
+    }))
+}

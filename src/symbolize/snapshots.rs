@@ -1,0 +1,178 @@
+//! Unwinds snapshots, and remembers which stack each stands for.
+
+use std::collections::BTreeMap;
+
+use ahash::{AHashMap, AHashSet};
+
+use super::unwinder::{MAX_FRAMES, Start};
+use super::user::UserSymbols;
+use crate::recording::{
+    End, Id, Lesson, Mapping, Memory, Pair, Snapshot, Stack, StackCopy, StackRef, UserFrame,
+};
+
+/// Twice what the programs remember having announced.
+const MAX_SPACES: usize = 8192;
+const MAX_OUTCOMES: usize = 100_000;
+/// No id of a stack is lower.
+const FIRST_HASH: u64 = 3;
+
+/// Forgets the entries that have gone unused longest, many at a time.
+struct Generations<V> {
+    recent: AHashMap<Id, V>,
+    older: AHashMap<Id, V>,
+}
+
+impl<V> Default for Generations<V> {
+    fn default() -> Self {
+        Self {
+            recent: AHashMap::new(),
+            older: AHashMap::new(),
+        }
+    }
+}
+
+impl<V: Default> Generations<V> {
+    fn get(&self, id: Id) -> Option<&V> {
+        self.recent.get(&id).or_else(|| self.older.get(&id))
+    }
+
+    fn entry(&mut self, id: Id, most: usize) -> &mut V {
+        if self.recent.len() >= most {
+            self.older = std::mem::take(&mut self.recent);
+        }
+        let recent = self.recent.entry(id);
+        recent.or_insert_with(|| self.older.remove(&id).unwrap_or_default())
+    }
+
+    fn forget(&mut self, unused: &AHashSet<Id>) {
+        self.recent.retain(|id, _| !unused.contains(id));
+        self.older.retain(|id, _| !unused.contains(id));
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&Id, &V)> {
+        self.recent.iter().chain(&self.older)
+    }
+}
+
+#[derive(Default)]
+pub struct Snapshots {
+    /// Each one's mappings, by their start.
+    spaces: Generations<BTreeMap<u64, Mapping>>,
+    /// The stack of each snapshot, and whether that is the last word.
+    outcomes: Generations<Option<(StackRef, bool)>>,
+    hasher: ahash::RandomState,
+}
+
+/// Also returns the place and the value of each return address.
+fn unwind(
+    snapshot: &Snapshot,
+    copy: &StackCopy,
+    space: &BTreeMap<u64, Mapping>,
+    user: &mut UserSymbols,
+) -> (Stack<UserFrame>, Vec<(u64, u64)>) {
+    let mapping_at = |address: u64| {
+        let (_, mapping) = space.range(..=address).next_back()?;
+        (address < mapping.end).then_some(*mapping)
+    };
+    let (mut addresses, mut slots) = (vec![snapshot.registers.ip], Vec::new());
+    let (mut next, mut is_whole) = (Some(snapshot.registers), false);
+    while let Some(registers) = next.filter(|_| addresses.len() < MAX_FRAMES)
+        && let Some(mapping) = mapping_at(registers.ip)
+    {
+        let is_innermost = addresses.len() == 1;
+        let hop = user.unwind(Start { registers, is_innermost, mapping }, copy);
+        addresses.extend(hop.callers);
+        slots.extend(hop.slots);
+        (next, is_whole) = (hop.next, hop.is_whole);
+    }
+    let frames = addresses.into_iter().map_while(|address| {
+        let mapping = mapping_at(address)?;
+        Some(UserFrame {
+            binary: mapping.binary,
+            offset: address - mapping.start + mapping.offset,
+        })
+    });
+    let mut frames = Vec::from_iter(frames);
+    if let Some(innermost) = frames.first_mut() {
+        innermost.offset += u64::from(snapshot.is_sample);
+    }
+    let end = if is_whole { End::Reached } else { End::Unsure };
+    (Stack { frames, end }, slots)
+}
+
+impl Snapshots {
+    pub fn add_mapping(&mut self, space: Id, mapping: Mapping) {
+        (self.spaces.entry(space, MAX_SPACES)).insert(mapping.start, mapping);
+    }
+
+    /// Returns the stack, with its id, if it could be unwound.
+    pub fn add(
+        &mut self,
+        mut snapshot: Snapshot,
+        user: &mut UserSymbols,
+    ) -> Option<(Id, Stack<UserFrame>)> {
+        let memory = std::mem::replace(&mut snapshot.memory, Memory::Promised);
+        let (is_final, is_in_call) = match memory {
+            Memory::Promised => (false, false),
+            Memory::Copied(_) => (true, !snapshot.is_sample),
+            Memory::Coming(..) => (true, false),
+        };
+        let outcome = self.outcomes.entry(snapshot.id, MAX_OUTCOMES);
+        *outcome = Some((outcome.map_or(snapshot.fallback, |promised| promised.0), is_final));
+        let copy = match memory {
+            Memory::Promised => return None,
+            Memory::Copied(copy) => copy,
+            Memory::Coming(copies, deadline) => copies.recv_deadline(deadline).ok()?,
+        };
+        let space = self.spaces.entry(snapshot.space, MAX_SPACES);
+        let (stack, slots) = unwind(&snapshot, &copy, space, user);
+        stack.frames.first()?;
+        let id = self.hasher.hash_one(&stack) | FIRST_HASH;
+        *outcome = Some((StackRef::Known(id), true));
+        if let Some(lessons) = snapshot.lessons.filter(|_| is_in_call) {
+            let (space, registers) = (snapshot.space, snapshot.registers);
+            let _may_have_ended = lessons.send(Lesson { space, registers, stack: id, slots });
+        }
+        Some((id, stack))
+    }
+
+    fn outcome(&self, stack: StackRef) -> Option<(StackRef, bool)> {
+        match stack {
+            StackRef::Known(id) => *self.outcomes.get(id)?,
+            _ => None,
+        }
+    }
+
+    /// The best that is known so far.
+    pub fn resolve(&self, stack: StackRef) -> StackRef {
+        self.outcome(stack).map_or(stack, |outcome| outcome.0)
+    }
+
+    /// Replaces the snapshots that are done with by their stacks, so that equal ones add up.
+    pub fn settle(&self, pair: &mut Pair) {
+        for stack in [&mut pair.blocked.user, &mut pair.waker.user] {
+            if let Some((settled, true)) = self.outcome(*stack) {
+                *stack = settled;
+            }
+        }
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Id> {
+        let spaces = self.spaces.iter().map(|space| *space.0);
+        spaces.chain(self.outcomes.iter().map(|outcome| *outcome.0))
+    }
+
+    /// Drops these, and takes out of them the stacks and binaries that the rest refer to.
+    pub fn forget(&mut self, unused: &mut AHashSet<Id>) {
+        self.spaces.forget(unused);
+        self.outcomes.forget(unused);
+        for (_, outcome) in self.outcomes.iter() {
+            if let Some((StackRef::Known(stack), _)) = outcome {
+                unused.remove(stack);
+            }
+        }
+        for mapping in self.spaces.iter().flat_map(|space| space.1.values()) {
+            unused.remove(&mapping.binary);
+        }
+    }
+}
