@@ -23,8 +23,14 @@ __noinline int note_change(u32 change, u64 client_address, u64 inode_address, u6
 
 	client = client ?: client_of(inode);
 	event.server = text_id(SLOT_MANAGER, (u64)BPF_CORE_READ(client, cl_hostname), 0);
-	bpf_probe_read_kernel_str(event.name, sizeof(event.name),
-				  BPF_CORE_READ(dentry, d_name.name));
+	const void *name = BPF_CORE_READ(dentry, d_name.name);
+
+	if (!name && change == CHANGE_DELEGATION_GRANTED) {
+		struct nameidata *walk = walk_that_opens(inode);
+
+		name = BPF_CORE_READ(walk, last.name);
+	}
+	bpf_probe_read_kernel_str(event.name, sizeof(event.name), name);
 	emit(&event, sizeof(event));
 	return 0;
 }

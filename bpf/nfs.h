@@ -35,6 +35,15 @@ static __always_inline struct dentry *alias_of(struct inode *inode)
 	return alias - bpf_core_field_offset(struct dentry___bare_alias, d_alias);
 }
 
+/* An open gets its delegation before the inode gets its name, which is then in the path walk. */
+static __always_inline struct nameidata *walk_that_opens(struct inode *inode)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct nameidata *walk = BPF_CORE_READ(task, nameidata);
+
+	return BPF_CORE_READ(walk, path.dentry, d_sb) == BPF_CORE_READ(inode, i_sb) ? walk : NULL;
+}
+
 static __always_inline struct nfs_client *client_of(struct inode *inode)
 {
 	struct nfs_server *server = BPF_CORE_READ(inode, i_sb, s_fs_info);

@@ -8,6 +8,7 @@ import tempfile
 from collections import namedtuple
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -135,3 +136,30 @@ def source_line(workload, comment):
     """The number of the workload's line that ends in this comment."""
     lines = (PROJECT / "tests/workloads" / workload).read_text().splitlines()
     return next(number for number, line in enumerate(lines, 1) if f"/* {comment} */" in line)
+
+
+class Watch(Tracer):
+    """A running recorder, with a directory of its own unless it is given one."""
+
+    def __init__(self, undo, *flags, directory=None, prefix=(), tool=TOOL):
+        self.directory = directory or Path(tempfile.mkdtemp(dir="/dev/shm"), "incidents")
+        super().__init__(list(map(str, [*prefix, tool, "watch", "--dir", self.directory, *flags])))
+        undo.callback(self.process.kill)
+        assert self.ready.is_set(), self.stderr.decode()
+
+    def captures(self):
+        return sorted(self.directory.glob("*.offwake"))
+
+    def until_said(self, words, times=1):
+        until(f"{words} × {times}", lambda: self.stderr.count(words.encode()) >= times)
+
+    def url(self):
+        return self.stderr.decode().split("Serving ")[1].split()[0]
+
+    def metrics(self):
+        with urlopen(self.url(), timeout=5) as reply:
+            return reply.read().decode()
+
+
+def report_of(capture):
+    return json.loads(run_tool("report", capture, "--format", "json").stdout)

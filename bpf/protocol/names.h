@@ -82,7 +82,8 @@ __noinline int step_towards_root(void)
 	return true;
 }
 
-__noinline int announce_path(u64 id, u64 dentry_address, u64 inode_address, u32 pid)
+/* Of the dentry, or of `name` within it. */
+__noinline int announce_path(u64 id, u64 dentry_address, u64 inode_address, u32 pid, u64 name)
 {
 	struct dentry *dentry = (void *)dentry_address;
 	struct inode *inode = (void *)inode_address;
@@ -100,6 +101,10 @@ __noinline int announce_path(u64 id, u64 dentry_address, u64 inode_address, u32 
 	path->end = dentry ? PATH_CUT : PATH_DISCONNECTED;
 	path->pid = pid;
 	path->length = path->source[0] = 0;
+	long copied = name ? bpf_probe_read_kernel_str(path->names, MAX_NAME_BYTES, (void *)name) : 0;
+
+	if (copied > 0)
+		path->length = copied;
 	for (int step = 0; dentry && step < MAX_PATH_STEPS && step_towards_root(); step++)
 		;
 	announce(id, path,
@@ -120,13 +125,23 @@ static __always_inline u64 file_id(struct dentry *dentry, struct inode *inode, u
 		id = mix(id, BPF_CORE_READ(inode, i_ino));
 	id |= FILE_FIRST_HASH;
 	if (!is_announced(id))
-		announce_path(id, (u64)dentry, (u64)inode, pid);
+		announce_path(id, (u64)dentry, (u64)inode, pid, 0);
 	return id;
 }
 
 static __always_inline u64 dentry_id(struct dentry *dentry, u32 pid)
 {
 	return dentry ? file_id(dentry, BPF_CORE_READ(dentry, d_inode), pid) : FILE_NONE;
+}
+
+static __always_inline u64 id_of_walk(struct nameidata *walk)
+{
+	u64 directory = (u64)BPF_CORE_READ(walk, path.dentry);
+	u64 id = mix(mix(0, directory), BPF_CORE_READ(walk, last.hash_len)) | FILE_FIRST_HASH;
+
+	if (!is_announced(id))
+		announce_path(id, directory, 0, 0, (u64)BPF_CORE_READ(walk, last.name));
+	return id;
 }
 
 /* Of a text that ends at a NUL or after `length` bytes. */

@@ -19,8 +19,11 @@ __noinline int notify(u32 notice, u64 socket_address, u64 inode_address, s32 sta
 	if (!read_peer(&operation.labels, (void *)socket_address) ||
 	    !passes(&operation, rule_of(operation.labels.op)))
 		return 0;
-	if (inode)
-		operation.labels.file = file_id(alias_of(inode), inode, 0);
+	struct dentry *dentry = inode ? alias_of(inode) : NULL;
+	struct nameidata *walk =
+		!dentry && notice == NOTICE_DELEGATION_GRANTED ? walk_that_opens(inode) : NULL;
+
+	operation.labels.file = walk ? id_of_walk(walk) : file_id(dentry, inode, 0);
 	deliver(&operation);
 	return 0;
 }

@@ -42,3 +42,22 @@ packages_lacking() {
 package_behind() {
 	apt-cache depends "$1" 2>/dev/null | awk '$1 == "Depends:" { print $2; exit }'
 }
+
+# use_foreign_apt ARCH DIR: from here on, this shell's apt sees an empty machine of that
+# architecture, whose lists are in DIR. This machine's dpkg never learns of it.
+use_foreign_apt() {
+	local arch=$1 dir=$2
+	mkdir -p "$dir/lists/partial" && : >"$dir/status" || return
+	cat >"$dir/apt.conf" <<-END
+		APT::Architecture "$arch";
+		APT::Architectures { "$arch"; };
+		APT::Sandbox::User "root";
+		Dir::State "$dir";
+		Dir::State::status "$dir/status";
+		Dir::Cache "$dir";
+	END
+	export APT_CONFIG=$dir/apt.conf
+	# Lists older than a day may name files that the mirror has dropped.
+	[[ -z $(find "$dir" -maxdepth 1 -name updated -mtime 0) ]] || return 0
+	timeout 1200 apt-get -qq update >&2 && touch "$dir/updated"
+}

@@ -5,11 +5,14 @@
 . scripts/lib/apt.sh
 PATH=$PATH:$HOME/.cargo/bin
 
+oldest_rust() {
+	sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml
+}
+
 has_recent_rust() {
-	local needed found
-	needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+	local found
 	found=$(cargo --version 2>/dev/null) && read -r _ found _ <<<"$found" &&
-		printf '%s\n' "$needed" "$found" | sort -CV
+		printf '%s\n' "$(oldest_rust)" "$found" | sort -CV
 }
 
 install_toolchain() {

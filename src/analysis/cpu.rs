@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::breakdown::sum;
-use super::frames::base_name;
 use crate::capture::{Capture, Frame, Pair, StackId, Totals, WakerKind};
 
 /// No trace counts more, but a file may claim to.
@@ -85,7 +84,7 @@ pub fn counted(capture: &Capture) -> Vec<Counted<'_>> {
             let stack = if in_kernel { pair.blocked.kernel } else { pair.blocked.user };
             // Calls that were inlined are not counted, so neither is their time.
             let mut called = frames(capture, stack).filter(|frame| !frame.inlined);
-            called.any(|frame| frame.name == function || base_name(&frame.name) == function)
+            called.any(|frame| Frame::is_name_of(&frame.name, function))
         };
         Counted {
             function,

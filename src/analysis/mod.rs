@@ -17,4 +17,6 @@ pub mod snapshot;
 #[cfg(feature = "record")]
 pub mod tally;
 pub mod timeline;
+#[cfg(feature = "record")]
+pub mod trigger;
 pub mod verdict;

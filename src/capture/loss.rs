@@ -119,8 +119,8 @@ impl LossKind {
             ),
             Self::UnwindMissed => (
                 "unwind-missed",
-                "user stacks that could not be copied in time, and follow frame pointers alone",
-                "trace fewer tasks, or try --unwind full",
+                "user stacks that were not copied for unwinding",
+                "they follow frame pointers, and are marked where they are cut",
             ),
             Self::Other => (
                 "other",

@@ -44,6 +44,12 @@ impl Frame {
         }
     }
 
+    /// Whether a name is the function's, but for C++'s parameters or a compiler's `.isra.0`.
+    pub fn is_name_of(name: &str, function: &str) -> bool {
+        let rest = name.strip_prefix(function);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '.']))
+    }
+
     /// `rx.c:4838`.
     pub fn source_line(&self) -> Option<String> {
         let name = self.file.as_ref()?.rsplit('/').next()?;

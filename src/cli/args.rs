@@ -54,9 +54,14 @@ pub enum Command {
     /// Print a line for each NFS operation, on a client or on nfsd
     #[cfg(feature = "record")]
     Events(super::protocol::events::EventsArgs),
+    /// Keep running, and save a capture and a report of each stall
+    #[cfg(feature = "record")]
+    Watch(super::watch::WatchArgs),
     /// Say what works on this host, and how to mend the rest
     #[cfg(feature = "record")]
     Check,
+    /// Print a man page or a shell's completions
+    Generate(super::generate::GenerateArgs),
 }
 
 /// Exits with the status for bad usage.

@@ -7,6 +7,7 @@ mod deliver;
 mod diff;
 mod explain;
 mod filters;
+mod generate;
 mod load;
 #[cfg(feature = "record")]
 mod now;
@@ -18,6 +19,8 @@ mod save;
 #[cfg(feature = "record")]
 mod trace;
 mod values;
+#[cfg(feature = "record")]
+mod watch;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -60,6 +63,9 @@ fn dispatch(cli: Cli) -> anyhow::Result<()> {
         Some(Command::Top(args)) => protocol::top::run(&args),
         #[cfg(feature = "record")]
         Some(Command::Events(args)) => protocol::events::run(&args),
+        #[cfg(feature = "record")]
+        Some(Command::Watch(args)) => watch::run(&args),
+        Some(Command::Generate(args)) => generate::run(&args),
         #[cfg(feature = "record")]
         None => trace::run(&cli.trace),
         #[cfg(not(feature = "record"))]

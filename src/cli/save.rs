@@ -5,10 +5,12 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::path::Path;
 use std::time::Duration;
 
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat};
 use serde::{Deserialize, Serialize};
 
 use crate::child::{self, Child};
@@ -74,28 +76,40 @@ fn perform(action: Action, path: &Path, content: &[u8]) -> io::Result<()> {
         return Err(rustix::io::Errno::ISDIR.into());
     }
     let directory = path.parent().filter(|parent| *parent != Path::new(""));
-    let temporary = tempfile::Builder::new().prefix(".offwake-").make_in(
-        directory.unwrap_or(Path::new(".")),
-        |path| {
-            File::options()
-                .write(true)
-                .create_new(true)
-                .mode(0o600)
-                .open(path)
-        },
-    )?;
-    let mut file = temporary.as_file();
-    if let Action::Check = action {
+    let directory = directory.unwrap_or(Path::new("."));
+    let fill = |mut file: &File| match action {
         // A full disk still has room for an empty file.
-        return file.write_all(b"\n");
-    }
-    give_to_sudo_user(file);
-    file.write_all(content)?;
-    file.sync_all()?;
+        Action::Check => file.write_all(b"\n"),
+        _ => {
+            give_to_sudo_user(file);
+            file.write_all(content).and_then(|()| file.sync_all())
+        }
+    };
+    let mut names = tempfile::Builder::new();
+    let names = names.prefix(".offwake-");
+    // Without a name until it is whole, where the filesystem can, so that SIGKILL leaves no part.
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let temporary = match rustix::fs::open(directory, flags, Mode::RUSR | Mode::WUSR) {
+        Ok(nameless) => {
+            let file = File::from(nameless);
+            fill(&file)?;
+            let handle = format!("/proc/self/fd/{}", file.as_raw_fd());
+            let link = |name: &Path| Ok(linkat(CWD, &handle, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+            names.make_in(directory, link)?.into_temp_path()
+        }
+        Err(_) => {
+            let mut options = File::options();
+            let options = options.write(true).create_new(true).mode(0o600);
+            let named = names.make_in(directory, |name| options.open(name))?;
+            fill(named.as_file())?;
+            named.into_temp_path()
+        }
+    };
     match action {
         Action::Create => temporary.persist_noclobber(path)?,
-        _ => temporary.persist(path)?,
-    };
+        Action::Replace => temporary.persist(path)?,
+        Action::Check => {}
+    }
     Ok(())
 }
 

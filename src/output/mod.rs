@@ -11,6 +11,8 @@ mod html;
 mod json;
 #[cfg(any(feature = "record", test))]
 pub mod jsonl;
+#[cfg(feature = "record")]
+pub mod metrics;
 pub mod names;
 pub mod notes;
 #[cfg(any(feature = "record", test))]

@@ -25,7 +25,7 @@ use super::sys::{OffwakeSkel, load, store};
 use super::tables::{Turns, entries};
 use super::{Chosen, HostFacts, Request, Unwind, ranges, running};
 use crate::capture::{Calls, Loss, LossKind, OpenLatency};
-use crate::recording::{Ending, KernelSymbols, Record};
+use crate::recording::{Effort, Ending, KernelSymbols, Record};
 use unwinding::Unwinding;
 
 const TASK_INTERRUPTIBLE: u64 = 0x1;
@@ -109,9 +109,11 @@ impl<'obj> Probes<'obj> {
             locks_known: 0,
             holders_sought_at_ns: 0,
         };
-        if request.unwind == Unwind::Slow {
-            probes.send(Record::UnwindsSlowWaits);
-        }
+        probes.send(Record::Effort(Effort {
+            unwinds_slow_waits: request.unwind == Unwind::Slow,
+            reads_large_dwarf: request.lines || request.sample_ns.is_some(),
+            reads_libc_dwarf: request.lines,
+        }));
         probes.adopt_symbols();
         probes.find_chosen()?;
         if let Some(open_call) = probes.plan.open_call {
@@ -346,7 +348,8 @@ impl<'obj> Probes<'obj> {
         if self.request.scope.is_nfs() && self.symbols.has_nfs_client() && notes.is_empty() {
             if !self.plan.rpcs {
                 notes.push(
-                    "RPCs are unknown: sunrpc has no BTF, or was loaded after the start.".into(),
+                    "RPCs are unknown: sunrpc has no BTF, or was loaded after the start, or \
+                     CAP_SYS_ADMIN is lacking.".into(),
                 );
             }
             if !self.request.snapshot && !self.attachments.times_opens {

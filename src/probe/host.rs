@@ -50,13 +50,8 @@ pub fn read_kernel_symbols() -> io::Result<KernelSymbols> {
     KernelSymbols::parse(BufReader::new(File::open("/proc/kallsyms")?))
 }
 
-fn is_privileged() -> bool {
-    rustix::thread::capabilities(None).is_ok_and(|sets| {
-        sets.effective.contains(CapabilitySet::SYS_ADMIN)
-            || sets
-                .effective
-                .contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
-    })
+fn holds(capabilities: CapabilitySet) -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(capabilities))
 }
 
 fn is_locked_down() -> bool {
@@ -78,8 +73,10 @@ impl HostFacts {
     pub fn gather() -> Self {
         let exists = |path: &str| Path::new(path).exists();
         let symbols = read_kernel_symbols().unwrap_or_default();
+        let is_admin = holds(CapabilitySet::SYS_ADMIN);
+        let is_privileged = is_admin || holds(CapabilitySet::BPF | CapabilitySet::PERFMON);
         let lacks = [
-            (Lack::Privileges, !is_privileged()),
+            (Lack::Privileges, !is_privileged),
             (Lack::Btf, !exists("/sys/kernel/btf/vmlinux")),
             (Lack::Lockdown, is_locked_down()),
             (Lack::Kallsyms, symbols.are_hidden()),
@@ -95,7 +92,8 @@ impl HostFacts {
                 .collect(),
             // The older way to make a kprobe, through tracefs, would outlive a SIGKILL.
             kprobes: exists(KPROBE_EVENT_TYPE) && !is_ftrace_off(),
-            rpc_btf: rpc_is_built_in || exists("/sys/kernel/btf/sunrpc"),
+            // The kernel hands a module's BTF only to CAP_SYS_ADMIN.
+            rpc_btf: rpc_is_built_in || is_admin && exists("/sys/kernel/btf/sunrpc"),
             threads: thread_count().unwrap_or(0),
             symbols: Arc::new(symbols),
         }

@@ -8,6 +8,8 @@ pub struct Request {
     pub selection: Selection,
     pub user_stacks: bool,
     pub unwind: Unwind,
+    /// Source lines were asked for, and are worth their cost.
+    pub lines: bool,
     /// Sample running tasks at this interval.
     pub sample_ns: Option<u64>,
     pub counted: Vec<Counted>,
@@ -30,6 +32,7 @@ impl Default for Request {
             selection: Selection::default(),
             user_stacks: true,
             unwind: Unwind::Slow,
+            lines: false,
             sample_ns: None,
             counted: Vec::new(),
             snapshot: false,

@@ -24,8 +24,7 @@ pub enum Record {
         unix_ns: i64,
     },
     KernelSymbols(Arc<KernelSymbols>),
-    /// A slow wait with a stack by frame pointers is then a loss.
-    UnwindsSlowWaits,
+    Effort(Effort),
     Text(Id, String),
     KernelStack(Id, Stack<u64>),
     UserStack(Id, Stack<UserFrame>),
@@ -51,6 +50,15 @@ pub enum Record {
     Tick(Tick),
     /// From here on the programs explain each id anew.
     NamesForgotten,
+}
+
+/// How much was asked of user stacks.
+#[derive(Clone, Copy, Default)]
+pub struct Effort {
+    /// A slow wait with a stack by frame pointers is then a loss.
+    pub unwinds_slow_waits: bool,
+    pub reads_large_dwarf: bool,
+    pub reads_libc_dwarf: bool,
 }
 
 impl Record {

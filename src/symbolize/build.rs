@@ -188,7 +188,7 @@ impl<'a> Builder<'a> {
         };
         let by_pointers = (self.names.user_stacks.get(&id)).is_some_and(|stack| stack.end == End::PointersEnded);
         let outermost = self.named_stacks.get(&id).and_then(|&stack| self.stacks[stack].first());
-        self.names.unwinds_slow_waits
+        self.names.user.effort.unwinds_slow_waits
             && is_slow
             && wait.pair.role == Some(Role::InScope)
             && by_pointers

@@ -18,7 +18,6 @@ pub struct Dictionary {
     pub user: UserSymbols,
     pub snapshots: Snapshots,
     pub files: Files,
-    pub unwinds_slow_waits: bool,
 }
 
 impl Dictionary {
@@ -32,7 +31,7 @@ impl Dictionary {
     pub fn learn(&mut self, record: Record) -> Option<Record> {
         match record {
             Record::KernelSymbols(symbols) => self.kernel = symbols,
-            Record::UnwindsSlowWaits => self.unwinds_slow_waits = true,
+            Record::Effort(effort) => self.user.effort = effort,
             Record::Text(id, text) => drop(self.texts.insert(id, text)),
             Record::KernelStack(id, stack) => drop(self.kernel_stacks.insert(id, stack)),
             Record::UserStack(id, stack) => self.add_user_stack(id, stack),

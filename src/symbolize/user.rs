@@ -10,10 +10,12 @@ use super::reader::{JOB, Names, Place, Question};
 use super::unwinder::{Hop, Start, Unwinder};
 use crate::capture::{Frame, Loss, LossKind};
 use crate::child::Child;
-use crate::recording::{Binary, CodeSource, End, Id, Stack, StackCopy, UserFrame, text};
+use crate::recording::{Binary, CodeSource, Effort, End, Id, Stack, StackCopy, UserFrame, text};
 
 const LOCAL_PATIENCE: Duration = Duration::from_secs(10);
 const REMOTE_PATIENCE: Duration = Duration::from_secs(3);
+const USUAL_DWARF_BYTES: u64 = 32 << 20;
+const LARGE_DWARF_BYTES: u64 = 512 << 20;
 /// After this many readers have hung, no more are started.
 const MAX_HANGS: u32 = 3;
 /// A stack with one of these among its outermost frames lacks nothing of the program's.
@@ -90,11 +92,27 @@ struct Module {
     has_bad_tables: bool,
 }
 
+impl Module {
+    /// Reading DWARF takes several times its size in memory, on a host that may have none to spare.
+    fn max_dwarf_bytes(&self, effort: Effort) -> u64 {
+        let path = self.binary.path();
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        // It is in every stack, where its lines seldom tell anything.
+        let is_libc = name.starts_with(b"libc.so") || name.starts_with(b"libc-");
+        match effort.reads_large_dwarf {
+            _ if self.has_bad_dwarf || is_libc && !effort.reads_libc_dwarf => 0,
+            true => LARGE_DWARF_BYTES,
+            false => USUAL_DWARF_BYTES,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct UserSymbols {
     modules: AHashMap<Id, Module>,
     places: AHashMap<UserFrame, Place>,
     readers: Readers,
+    pub effort: Effort,
 }
 
 /// The function at a place and those inlined there, each like `unnamed` but for what is known.
@@ -147,7 +165,7 @@ impl UserSymbols {
                 binary: module.binary.clone(),
                 // A return address may lie just past a function whose last act is a call.
                 offsets: frames.iter().map(|frame| frame.offset.saturating_sub(1)).collect(),
-                reads_dwarf: !module.has_bad_dwarf,
+                max_dwarf_bytes: module.max_dwarf_bytes(self.effort),
             };
             match self.readers.ask::<Names>(&module.binary, &question, &[]) {
                 Ok(Some(names)) => {

@@ -33,8 +33,10 @@ def test_the_split_and_the_hottest_line_agree_with_the_program_and_perf(start, t
     assert subprocess.check_output(report, text=True).split()[2] == "scan_queue"
 
     svg = trace.path("svg").read_text()
-    fills = [re.search(rf"<title>{name} \(.*?fill=.rgb\((\d+),\d+,(\d+)", svg) for name in ("scan_queue", "do_nanosleep")]
-    assert [int(fill[1]) > int(fill[2]) for fill in fills] == [True, False]
+    boxes = re.findall(r"<title>(\S+) \(([\d,]+) .*?fill=.rgb\((\d+),\d+,(\d+)", svg)
+    boxes.sort(key=lambda box: int(box[1].replace(",", "")))
+    is_warm = {name: int(red) > int(blue) for name, _, red, blue in boxes}
+    assert is_warm["scan_queue"] and not is_warm["do_nanosleep"]
 
 
 def test_calls_are_counted_exactly_and_only_in_the_chosen(start):

@@ -68,8 +68,9 @@ def test_full_unwinding_recognizes_repeated_stacks_in_the_kernel(start):
         game.finish()
     capture, whole = trace.capture, 0
     for pair in capture["pairs"]:
-        names = [capture["frames"][frame]["name"] for frame in capture["stacks"][pair["blocked"]["user"]]]
-        whole += pair["totals"]["waits"] * (names[0] == "_start")
+        if pair["waker_kind"] == "task":
+            outermost = capture["frames"][capture["stacks"][pair["blocked"]["user"]][0]]
+            whole += pair["totals"]["waits"] * outermost.get("module", "").endswith("libc.so.6")
     # Far more than the snapshots that the trace may take. Until it has learnt them, it misses some.
     assert whole > 50_000 and trace.json["losses"]["unwind-missed"] > 0
 
@@ -128,8 +129,8 @@ def test_generated_code_and_cpp_are_named(start):
     counted = "shop::Cart<int>::wait"
     with tracing("--count", counted, "-p", workload.pid, ends_itself=True) as trace:
         workload.finish()
-    (line,) = (line for line in trace.having(counted) if line.us > 300_000)
-    assert has_calls(line.blocked, ("main", "JS:*checkout cart.js:7", counted))
+    (line,) = (line for line in trace.having(f"{counted}()") if line.us > 300_000)
+    assert has_calls(line.blocked, ("main", "JS:*checkout cart.js:7", f"{counted}()"))
     (calls,) = trace.json["on_cpu"]["calls"]
     assert calls["calls"] == 1 and 400e6 <= calls["blocked_ns"] < 450e6
 

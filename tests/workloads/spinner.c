@@ -1,5 +1,5 @@
 /*
- * spinner ROUNDS: in each round, scans a list for 30 ms of CPU time and sleeps for 70 ms.
+ * spinner ROUNDS [busy]: each round scans a list for 30 ms of CPU time, and unless busy sleeps 70.
  * Prints the nanoseconds that all took, and the number of scans.
  */
 #include "measure.h"
@@ -23,8 +23,8 @@ int main(int argc, char **argv)
 {
 	long long scans = 0;
 
-	if (argc != 2)
-		errx(2, "usage: spinner ROUNDS");
+	if (argc < 2)
+		errx(2, "usage: spinner ROUNDS [busy]");
 	for (long i = 0; i < PACKETS - 1; i++)
 		packets[i] = (struct packet){ &packets[i + 1], i };
 	wait_for_go();
@@ -35,7 +35,8 @@ int main(int argc, char **argv)
 
 		for (; clock_ns(CLOCK_THREAD_CPUTIME_ID) < until_ns; scans++)
 			scan_queue(packets, -1);
-		usleep(70000);
+		if (argc == 2)
+			usleep(70000);
 	}
 	printf("%lld %lld\n", clock_ns(CLOCK_MONOTONIC) - start_ns, scans);
 	return 0;

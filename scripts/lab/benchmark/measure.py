@@ -45,3 +45,9 @@ def row(work: str, ours: float, peer: str, theirs: float, target: float) -> None
     verdict = "holds" if ratio <= target else "MISSED"
     cells = work, f"{ours:,.0f}", f"{peer} {theirs:,.0f}", f"{ratio:.3f}", f"{target:g}", verdict
     print("|", " | ".join(cells), "|", flush=True)
+
+
+def family(pid: int) -> list[int]:
+    """The tracer and its helpers."""
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [pid, *(int(child) for path in lists for child in path.read_text().split())]

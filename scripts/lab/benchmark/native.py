@@ -3,11 +3,10 @@
 import statistics
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
 from stalls.programs import TOOL, WORKLOADS, Workload
 
-from .measure import running, status_bytes, take_turns
+from .measure import family, running, status_bytes, take_turns
 
 ROUND_TRIPS, TURNS = 100_000, 15
 TRACERS = {
@@ -44,10 +43,8 @@ def compare_costs() -> None:
 
 
 def memory_bytes(pid: int) -> int:
-    """The tracer and its helpers. Its maps are allocated whole at the start."""
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    helpers = [int(child) for path in lists for child in path.read_text().split()]
-    return sum(status_bytes(each, "RssAnon") for each in (pid, *helpers))
+    """Its maps are allocated whole at the start."""
+    return sum(status_bytes(each, "RssAnon") for each in family(pid))
 
 
 def watch_memory() -> None:

@@ -12,7 +12,7 @@ from stalls.programs import TOOL, Workload
 
 from .measure import row, running, take_turns
 
-ROUND_TRIPS, SPINS = 10_000, 100
+ROUND_TRIPS, SPIN_S = 10_000, 9
 SCRATCH = Path(tempfile.mkdtemp(dir="/dev/shm"))
 CAPTURE, PERF_DATA = SCRATCH / "ours.offwake", SCRATCH / "perf.data"
 
@@ -60,6 +60,18 @@ def compare(name: str, added: Callable[[tuple[int, int]], float], mine: tuple[in
     row("  its file, bytes", CAPTURE.stat().st_size, "perf", PERF_DATA.stat().st_size, 1 / 10)
 
 
+def spin(name: str, round_s: float, *mode: str) -> None:
+    """The spinner does as many scans as fit its time, so a tracer's cost shows as scans undone."""
+    rounds = round(SPIN_S / round_s)
+    plain_ns, scans = finish(Workload("spinner", rounds, *mode))
+    compare(
+        name,
+        lambda outcome: (outcome[0] - outcome[1] * plain_ns / scans) / SPIN_S,
+        ours(Workload("spinner", rounds, *mode), ["--on-cpu"]),
+        perf(Workload("spinner", rounds, *mode), ["-e", "cpu-clock", "-F", "99"]),
+    )
+
+
 def main() -> None:
     print("| Work | Added instructions | Peer | Ratio | Target | |\n|---|---|---|---|---|---|")
     plain_ns, _ = finish(ping_pong())
@@ -69,14 +81,8 @@ def main() -> None:
         ours(ping_pong(), ["--scope", "all", "--unwind", "full"]),
         perf(ping_pong(), ["-e", "sched:sched_switch,sched:sched_waking", "-m", "8M"]),
     )
-    # The spinner does as many scans as fit its time, so a tracer's cost shows as scans not done.
-    plain_ns, scans = finish(Workload("spinner", SPINS))
-    compare(
-        "A second of the spinner, `--on-cpu`",
-        lambda outcome: (outcome[0] - outcome[1] * plain_ns / scans) / (SPINS / 10),
-        ours(Workload("spinner", SPINS), ["--on-cpu"]),
-        perf(Workload("spinner", SPINS), ["-e", "cpu-clock", "-F", "99"]),
-    )
+    spin("A second of a busy loop, `--on-cpu`", 0.03, "busy")
+    spin("A second, 30% busy, `--on-cpu`", 0.1)
 
 
 main()

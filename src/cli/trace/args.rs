@@ -15,13 +15,23 @@ use crate::cli::values::{MICROSECOND, SECOND, positive_length as length};
 const SERVER_FUNCTION: &str = "svc_process";
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum ScopeName {
+pub enum ScopeName {
     /// Inside nfs4_atomic_open
     Open,
     /// Any NFS wait
     Nfs,
     /// Every wait, and preemption
     All,
+}
+
+impl From<ScopeName> for Scope {
+    fn from(name: ScopeName) -> Self {
+        match name {
+            ScopeName::Open => Self::Open,
+            ScopeName::Nfs => Self::Nfs,
+            ScopeName::All => Self::All,
+        }
+    }
 }
 
 #[derive(Debug, Args)]
@@ -153,11 +163,7 @@ impl TraceArgs {
     }
 
     pub fn scope(&self) -> Option<Scope> {
-        let named = self.scope.map(|name| match name {
-            ScopeName::Open => Scope::Open,
-            ScopeName::Nfs => Scope::Nfs,
-            ScopeName::All => Scope::All,
-        });
+        let named = self.scope.map(Scope::from);
         let inside = self.inside.clone().or(self.nfsd.then(|| SERVER_FUNCTION.into()));
         named.or(inside.map(Scope::Inside))
     }

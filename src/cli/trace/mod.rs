@@ -14,7 +14,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 use clap::error::ErrorKind;
 
-pub use args::{TaskArgs, TraceArgs};
+pub use args::{ScopeName, TaskArgs, TraceArgs};
 
 use super::args::Cli;
 use super::values::nanoseconds;
@@ -52,6 +52,7 @@ fn request(args: &TraceArgs, as_bcc: bool) -> Result<Request> {
         selection,
         user_stacks: args.output.view().stacks != Stacks::Kernel,
         unwind: args.unwind,
+        lines: args.output.view().lines,
         sample_ns: args.sample_ns(),
         counted: count::resolve(args)?,
         min_block_ns: args.min_block_time.map(nanoseconds),

@@ -7,15 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, select_biased};
 
+use super::session::POLL_INTERVAL;
 use crate::capture::{Capture, Meta};
 use crate::probe::{self, HostFacts, Probes, Request};
 use crate::recording::Record;
 use crate::symbolize::{History, Second};
 
 const SECOND: Duration = Duration::from_secs(1);
-/// A signal may go to another thread, and then does not cut the poll short.
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
-const ANSWER_INTERVAL: Duration = Duration::from_millis(50);
 const NAME_LIFETIME: Duration = Duration::from_secs(300);
 
 enum Order {
@@ -35,7 +33,7 @@ pub struct Recorder<'a, 'obj> {
 /// Keeps draining meanwhile, since the namer may be waiting for a binary on a dead mount.
 fn receive<T>(answers: &Receiver<T>, probes: &mut Probes) -> Result<T> {
     loop {
-        match answers.recv_timeout(ANSWER_INTERVAL) {
+        match answers.recv_timeout(POLL_INTERVAL) {
             Ok(answer) => return Ok(answer),
             Err(RecvTimeoutError::Timeout) => probes.poll_events(Duration::ZERO)?,
             Err(_) => bail!("naming the stacks failed; please report this"),

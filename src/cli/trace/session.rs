@@ -17,7 +17,7 @@ use crate::cli::note;
 use crate::probe::{self, HostFacts, Probes, Request};
 use crate::symbolize::{self, OpenListener};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub fn host_meta(selection: String) -> Meta {
     let system = rustix::system::uname();

@@ -40,7 +40,8 @@ fn check_host(query: &Query) -> Result<()> {
     ensure!(
         host.rpc_btf,
         "the sunrpc module has no BTF, so operations can't be read; \
-         use a kernel with CONFIG_DEBUG_INFO_BTF_MODULES, or trace waits with --scope nfs"
+         hold CAP_SYS_ADMIN on a kernel with CONFIG_DEBUG_INFO_BTF_MODULES, \
+         or trace waits with --scope nfs"
     );
     Ok(())
 }

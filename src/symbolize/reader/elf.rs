@@ -16,8 +16,6 @@ use crate::recording::Binary;
 use crate::symbolize::unwinder::{Section, Unwinder};
 
 const MAX_FILE_BYTES: u64 = 8 << 30;
-/// Past this, unpacked, only the symbol table is read.
-const MAX_DWARF_BYTES: u64 = 512 << 20;
 const MAX_UNWIND_TABLE_BYTES: u64 = 128 << 20;
 const MAX_NAME_BYTES: usize = 2048;
 const MAX_INLINED: usize = 16;
@@ -27,6 +25,7 @@ pub struct Elf {
     pub build_id: Option<String>,
     /// Each one's place in the file, and its address.
     segments: Vec<(Range<u64>, u64)>,
+    /// Of .debug_info, unpacked.
     pub dwarf_bytes: u64,
     debug_file: Option<Box<Elf>>,
     symbolizer: Symbolizer,
@@ -130,7 +129,7 @@ impl Elf {
 
     fn look_up(&self, address: u64, reads_dwarf: bool) -> Option<Vec<Function>> {
         let source = Source::Elf(source::Elf {
-            debug_syms: reads_dwarf && self.dwarf_bytes <= MAX_DWARF_BYTES,
+            debug_syms: reads_dwarf,
             ..source::Elf::new(format!("/proc/self/fd/{}", self.file.as_raw_fd()))
         });
         let found = self.symbolizer.symbolize_single(&source, Input::VirtOffset(address));
@@ -141,10 +140,10 @@ impl Elf {
         Some([outermost].into_iter().chain(inlined).collect())
     }
 
-    pub fn place(&self, address: u64, reads_dwarf: bool) -> Place {
+    pub fn place(&self, address: u64, max_dwarf_bytes: u64) -> Place {
         let files = self.debug_file.as_deref().into_iter().chain([self]);
         // Broken DWARF leaves the symbol table.
-        let mut tries = files.flat_map(|elf| [(elf, reads_dwarf), (elf, false)]);
+        let mut tries = files.flat_map(|elf| [(elf, (1..=max_dwarf_bytes).contains(&elf.dwarf_bytes)), (elf, false)]);
         let functions = tries.find_map(|(elf, reads_dwarf)| elf.look_up(address, reads_dwarf));
         Place {
             address: Some(address),

@@ -33,7 +33,8 @@ pub enum Question {
         id: Id,
         binary: Binary,
         offsets: Vec<u64>,
-        reads_dwarf: bool,
+        /// Of a binary with more, unpacked, only the symbol table is read.
+        max_dwarf_bytes: u64,
     },
     /// The stack's bytes follow. Answered by `Option<Hop>`.
     Unwind {
@@ -98,7 +99,7 @@ impl Reader {
         map
     }
 
-    fn names(&mut self, id: Id, binary: &Binary, offsets: &[u64], dwarf: bool) -> Option<Names> {
+    fn names(&mut self, id: Id, binary: &Binary, offsets: &[u64], max_dwarf_bytes: u64) -> Option<Names> {
         if binary.source == CodeSource::Generated {
             let map = self.perf_map(id, binary);
             return Some(Names {
@@ -109,7 +110,7 @@ impl Reader {
         let elf = self.elf(id, binary)?;
         let places = offsets.iter().map(|&offset| {
             let address = elf.address_of(offset);
-            address.map(|address| elf.place(address, dwarf)).unwrap_or_default()
+            address.map(|address| elf.place(address, max_dwarf_bytes)).unwrap_or_default()
         });
         Some(Names {
             places: places.collect(),
@@ -136,8 +137,8 @@ impl Reader {
             *self = Self::default();
         }
         match question {
-            Question::Names { id, binary, offsets, reads_dwarf } => {
-                json!(self.names(id, &binary, &offsets, reads_dwarf))
+            Question::Names { id, binary, offsets, max_dwarf_bytes } => {
+                json!(self.names(id, &binary, &offsets, max_dwarf_bytes))
             }
             Question::Unwind { id, binary, start, bytes } => {
                 let mut stack = StackCopy {
@@ -149,7 +150,7 @@ impl Reader {
             }
             Question::DebugNames { directories, build_id, addresses } => {
                 let found = self.debug_files.search(&directories, &build_id);
-                let places = |elf: Elf| Vec::from_iter(addresses.iter().map(|&at| elf.place(at, true)));
+                let places = |elf: Elf| Vec::from_iter(addresses.iter().map(|&at| elf.place(at, u64::MAX)));
                 json!(found.map(places))
             }
             Question::Entries { function, path, pid } => json!(search::entries(&function, path, pid)),

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::elf::{Elf, open_plain_file};
+use crate::capture::Frame;
 use crate::recording::is_entry;
 
 #[derive(Serialize, Deserialize)]
@@ -36,11 +37,13 @@ fn mapped_files(pid: u32) -> Vec<Vec<PathBuf>> {
 }
 
 fn entries_in(elf: &Elf, function: &str) -> Vec<u64> {
-    let last_part = function.rsplit("::").next().unwrap_or(function);
+    let last_part = (function.split('(').next())
+        .and_then(|name| name.rsplit("::").next()?.split('<').next())
+        .unwrap_or(function);
     elf.entries(|symbol, address| {
         let demangles_to_it = || {
-            let outermost = elf.place(address, false).functions.into_iter().next();
-            outermost.is_some_and(|found| found.name == function)
+            let outermost = elf.place(address, 0).functions.into_iter().next();
+            outermost.is_some_and(|found| Frame::is_name_of(&found.name, function))
         };
         let is_mangled = symbol.starts_with("_Z") || symbol.starts_with("_R");
         is_entry(symbol)

@@ -35,13 +35,16 @@ def ours(capture, pid):
 
 
 def gdbs(pid):
-    commands = "set backtrace past-main", f"attach {pid}", "frame apply all -q print/x $pc"
-    argv = ["gdb", "-nx", "-batch", "-readnever", *(f"-ex={command}" for command in commands)]
+    frames = 'frame apply all -q printf "frame %lx %lx\\n", $pc, $sp'
+    commands = "set debug-file-directory /none", "set backtrace past-main", f"attach {pid}", frames
+    argv = ["gdb", "-nx", "-batch", *(f"-ex={command}" for command in commands)]
     text = subprocess.run(argv, capture_output=True, text=True).stdout
+    # An inlined function repeats its caller's registers.
+    registers = dict.fromkeys(re.findall(r"^frame (\w+) (\w+)", text, re.M))
     maps = re.findall(r"^(\w+)-(\w+) r-xp (\w+) .* (/.*)$", Path(f"/proc/{pid}/maps").read_text(), re.M)
     return [
         (path, address - int(start, 16) + int(offset, 16))
-        for address in (int(word, 16) for word in re.findall(r"^\$\d+ = (\w+)", text, re.M))
+        for address in (int(pc, 16) for pc, _ in registers)
         for start, end, offset, path in maps
         if int(start, 16) <= address < int(end, 16)
     ]
@@ -58,7 +61,8 @@ def test_stacks_are_gdbs_while_blocked_and_after_the_return(lab, start):
             program.go()
             until_blocked_in(program.pid, "nfs4_atomic_open")
             os.kill(program.pid, signal.SIGSTOP)  # Takes hold as the open returns.
-        with tracing("-p", pids, "500ms", ends_itself=True) as blocked:
+        # Another scope, whose probes leave the first tracer's pending returns alone.
+        with tracing("--scope", "all", "-p", pids, "500ms", ends_itself=True) as blocked:
             pass
         revive()
         for program in programs:
@@ -73,7 +77,7 @@ def test_stacks_are_gdbs_while_blocked_and_after_the_return(lab, start):
         for program, truth in zip(programs, truths, strict=True):
             assert len(truth) >= 7 and ours(trace.capture, program.pid) == truth
         for name in "load_page", "Py_BytesMain", "execute_ex":
-            assert {line.blocked[0] for line in trace.having(name)} == {"_start"}
+            assert {line.blocked[0] for line in trace.having(name) if line.us > 400_000} == {"_start"}
 
 
 def test_calls_are_counted_and_each_has_its_whole_stack(lab, start):

@@ -34,15 +34,15 @@ def sniffing():
         sniffer.send_signal(signal.SIGINT)
         sniffer.communicate()
     argv = ["tshark", "-n", "-r", path, "-d", "tcp.port==2049,rpc", "-O", "rpc,nfs"]
-    text = subprocess.check_output([*argv, "-Y", "nfs && rpc.msgtyp == 1"], text=True)
+    text = subprocess.check_output([*argv, "-Y", "nfs && rpc.msgtyp == 1 && rpc.procedure != 0"], text=True)
     for reply in re.split(r"^Remote Procedure Call", text, flags=re.MULTILINE)[1:]:
-        statuses = re.findall(r"^ +Status: (NFS\w+)", reply, re.MULTILINE)
-        statuses = [re.sub(r"NFS\d_OK", "OK", status) for status in statuses]
+        reply = re.sub(r"NFS\d_OK", "OK", reply)
+        status = re.search(r"^    Status: (\w+)", reply, re.MULTILINE)[1]
         tag = re.search(r"^    Tag: (.*)", reply, re.MULTILINE)
-        ops = re.findall(r"Opcode: (\w+)", reply) or re.findall(r"V3 Procedure: (\w+)", reply)
+        steps = re.findall(r"  Opcode: (\w+).*\n +Status: (\w+)", reply)
         replies[int(re.search(r"XID: (0x\w+)", reply)[1], 16)] = {
-            "steps": list(zip(ops, statuses[1:] if tag else statuses, strict=False)),
-            "status": statuses[0] if statuses else "OK",
+            "steps": steps if tag else [(re.search(r"V3 Procedure: (\w+)", reply)[1], status)],
+            "status": status,
             "tag": tag[1] if tag and tag[1] != "<EMPTY>" else None,
         }
 

@@ -1,0 +1,44 @@
+//! `offwake-nfs generate`: man pages and completions, from the same definitions as `--help`.
+
+use anyhow::Result;
+use clap::{Args, CommandFactory, Subcommand};
+use clap_complete::Shell;
+
+use super::args::{Cli, usage_error};
+use super::print;
+
+#[derive(Debug, Args)]
+pub struct GenerateArgs {
+    #[command(subcommand)]
+    what: What,
+}
+
+#[derive(Debug, Subcommand)]
+enum What {
+    /// The man page of the program, or of one command
+    Man { command: Option<String> },
+    /// A shell's completions
+    Completions { shell: Shell },
+}
+
+pub fn run(args: &GenerateArgs) -> Result<()> {
+    let mut program = Cli::command().disable_help_subcommand(true);
+    program.build();
+    let mut text = Vec::new();
+    match &args.what {
+        What::Completions { shell } => {
+            clap_complete::generate(*shell, &mut program, "offwake-nfs", &mut text);
+        }
+        What::Man { command } => {
+            let subject = match command {
+                None => Some(&program),
+                Some(name) => program.find_subcommand(name),
+            };
+            let Some(subject) = subject else {
+                usage_error("there is no such command; --help lists them");
+            };
+            clap_mangen::Man::new(subject.clone()).render(&mut text)?;
+        }
+    }
+    print(|out| out.write_all(&text))
+}

@@ -1,0 +1,144 @@
+//! `offwake-nfs watch`: a flight recorder.
+
+mod exec;
+mod http;
+mod saver;
+mod store;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::Args;
+
+use super::note;
+use super::redaction::REDACTOR;
+use super::trace::rolling::{self, Recorder};
+use super::trace::{ScopeName, TaskArgs, select, session};
+use super::values::{SECOND, nanoseconds, positive_length};
+use crate::analysis::trigger::{self, Step, Trigger};
+use crate::output::metrics::Metrics;
+use crate::output::{View, notes, units};
+use crate::probe::Request;
+use exec::Hook;
+use saver::Saver;
+use store::Store;
+
+/// A stall is noticed up to a second late, and its history must still be there.
+const SLACK_NS: u64 = 2_000_000_000;
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    positive_length(text, SECOND)
+}
+
+#[derive(Debug, Args)]
+pub struct WatchArgs {
+    /// Save incidents here; it is made if need be, and must not be on NFS
+    #[arg(long, value_name = "DIR")]
+    dir: PathBuf,
+    /// A wait or an open of this length is a stall; a bare number is seconds
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = seconds)]
+    slow: Duration,
+    /// How much of the time before a stall to save
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = seconds)]
+    before: Duration,
+    /// And after it; a stall within this time joins the same incident
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = seconds)]
+    after: Duration,
+    /// Which waits to record
+    #[arg(long, default_value = "nfs")]
+    scope: ScopeName,
+    /// Delete the oldest incidents to stay within this
+    #[arg(long, value_name = "SIZE", default_value = "200MiB")]
+    budget: ByteSize,
+    /// Replace paths, addresses and the names of hosts and tasks in the saved files
+    #[arg(long)]
+    redact: bool,
+    /// Run PROGRAM for each incident, with OFFWAKE_* in its environment
+    #[arg(long, value_name = "PROGRAM")]
+    exec: Option<PathBuf>,
+    /// Kill it after this long
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = seconds)]
+    exec_timeout: Duration,
+    /// Serve Prometheus metrics at /metrics, on loopback unless an address is given
+    #[arg(long, value_name = "[ADDRESS:]PORT", value_parser = http::address)]
+    #[arg(num_args = 0..=1, default_missing_value = "9725")]
+    listen: Option<SocketAddr>,
+    #[command(flatten)]
+    tasks: TaskArgs,
+}
+
+struct Watcher<'a> {
+    args: &'a WatchArgs,
+    metrics: Metrics,
+    page: Option<http::Page>,
+    saver: &'a Saver,
+}
+
+impl Watcher<'_> {
+    fn watch(&mut self, recorder: &mut Recorder, stop: &AtomicBool) -> Result<()> {
+        let slow_ns = nanoseconds(self.args.slow);
+        let mut trigger = Trigger::new(nanoseconds(self.args.before), nanoseconds(self.args.after));
+        while !stop.load(Ordering::Relaxed) && !recorder.chosen_have_exited() {
+            let second = recorder.next_second(stop)?;
+            let stalls = [&second.ended, &second.blocked].map(|part| trigger::stalls(part, slow_ns));
+            match trigger.advance(second.end_ns, &stalls.concat()) {
+                Some(Step::Began(incident)) => {
+                    self.metrics.count_incident(incident.cause);
+                    note(format_args!("A stall has begun: {}", incident.cause.id()));
+                }
+                Some(Step::Save(incident)) => {
+                    self.saver.save(incident, recorder.capture_since(incident.since_ns)?);
+                }
+                None => {}
+            }
+            if let Some(page) = &self.page {
+                self.metrics.update(second.end_ns, &second.ended, &second.blocked);
+                page.set(self.metrics.text());
+            }
+            let history_ns = (trigger.before_ns.saturating_add(slow_ns)).saturating_add(SLACK_NS);
+            let usual_ns = second.end_ns.saturating_sub(history_ns);
+            recorder.forget_before(trigger.incident.map_or(usual_ns, |incident| incident.since_ns));
+        }
+        if let Some(incident) = trigger.incident {
+            self.saver.save(incident, recorder.capture_since(incident.since_ns)?);
+        }
+        Ok(())
+    }
+}
+
+pub fn run(args: &WatchArgs) -> Result<()> {
+    let usual = Request::default();
+    let request = Request {
+        scope: args.scope.into(),
+        selection: select::selection(&args.tasks, &[])?,
+        slow_ns: usual.slow_ns.min(nanoseconds(args.slow)),
+        ..usual
+    };
+    let metrics = Metrics::new()?;
+    let failures = metrics.exec_failures.clone();
+    let hook = (args.exec.as_ref()).map(|program| Hook::new(program, args.exec_timeout, failures));
+    let (hook, store) = (hook.transpose()?, Store::open(&args.dir, args.budget.as_u64())?);
+    let page = (args.listen).map(|address| http::serve(address, metrics.text())).transpose()?;
+    let view = View {
+        redactor: args.redact.then(|| *REDACTOR),
+        ..View::default()
+    };
+    let saver = Saver::start(store, view, hook, metrics.save_failures.clone())?;
+    let mut watcher = Watcher { args, metrics, page, saver: &saver };
+    let meta = session::meta(&request, select::describe(&args.tasks, &[]));
+    let outcome = rolling::roll(&request, meta, |recorder| {
+        let stop = session::catch_signals()?;
+        note(format_args!(
+            "Tracing waits {}, and saving those of {} or more in {}",
+            notes::scope(&request.scope),
+            units::duration(nanoseconds(args.slow)),
+            args.dir.display(),
+        ));
+        watcher.watch(recorder, &stop)
+    });
+    outcome.and(saver.finish())
+}
