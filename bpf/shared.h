@@ -86,7 +86,7 @@ struct config {
 	u8 nfs_details;
 	u8 rpcs;
 	u8 unwind;
-	u8 pad;
+	u8 manager_is_context;
 };
 
 /* Any other value is a hash, which an event has explained. */

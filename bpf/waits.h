@@ -57,6 +57,8 @@ static __always_inline bool may_be_in_scope(u32 state, struct thread *thread)
 
 static __always_inline enum role role_of(const struct sighting *seen, u32 class, bool on_nfs)
 {
+	if (seen->is_manager && config.manager_is_context)
+		return ROLE_CONTEXT;
 	if (seen->selected && passes_state_filter(seen->state)) {
 		if (config.scope == SCOPE_ALL)
 			return ROLE_IN_SCOPE;

@@ -3,6 +3,7 @@
 import functools
 import gzip
 import json
+import re
 import subprocess
 import tempfile
 from collections import namedtuple
@@ -163,3 +164,9 @@ class Watch(Tracer):
 
 def report_of(capture):
     return json.loads(run_tool("report", capture, "--format", "json").stdout)
+
+
+def examples(page):
+    """The commands in a page's shell blocks. An indented line goes on with the one before."""
+    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [command for block in blocks for command in re.split(r"\n(?=\S)", block.strip())]

@@ -75,13 +75,19 @@ pub fn hottest(capture: &Capture) -> Vec<Hot<'_>> {
 pub fn counted(capture: &Capture) -> Vec<Counted<'_>> {
     let mut counts = BTreeMap::<_, u64>::new();
     for calls in &capture.calls {
-        let count = counts.entry((&*calls.function, calls.in_kernel)).or_default();
+        let count = counts
+            .entry((&*calls.function, calls.in_kernel))
+            .or_default();
         *count = count.saturating_add(calls.count);
     }
     let counts = counts.into_iter().take(MAX_COUNTED);
     let counted = counts.map(|((function, in_kernel), calls)| {
         let is_inside = |pair: &&Pair| {
-            let stack = if in_kernel { pair.blocked.kernel } else { pair.blocked.user };
+            let stack = if in_kernel {
+                pair.blocked.kernel
+            } else {
+                pair.blocked.user
+            };
             // Calls that were inlined are not counted, so neither is their time.
             let mut called = frames(capture, stack).filter(|frame| !frame.inlined);
             called.any(|frame| Frame::is_name_of(&frame.name, function))

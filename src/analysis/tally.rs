@@ -17,7 +17,11 @@ pub struct Tally {
 
 /// The file goes first, and then all else but the operation.
 fn coarsen(labels: &mut Labels) {
-    if labels.file.as_ref().is_some_and(|file| file != Labels::OTHER) {
+    if labels
+        .file
+        .as_ref()
+        .is_some_and(|file| file != Labels::OTHER)
+    {
         labels.file = Some(Labels::OTHER.into());
         return;
     }
@@ -77,7 +81,9 @@ mod tests {
     }
 
     fn count(rows: &[OperationRow], file: &str) -> u64 {
-        let rows = rows.iter().filter(|row| row.labels.file.as_deref() == Some(file));
+        let rows = rows
+            .iter()
+            .filter(|row| row.labels.file.as_deref() == Some(file));
         rows.map(|row| row.measures.count()).sum()
     }
 

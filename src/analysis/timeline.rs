@@ -40,7 +40,11 @@ impl<'a> Timeline<'a> {
 
     /// Up to `most` changes of state at the open's server meanwhile, each with its offset, and
     /// how many more there were. Those of its own file, or of no file, have priority.
-    pub fn events<'c>(&self, capture: &'c Capture, most: usize) -> (Vec<(u64, &'c StateEvent)>, usize) {
+    pub fn events<'c>(
+        &self,
+        capture: &'c Capture,
+        most: usize,
+    ) -> (Vec<(u64, &'c StateEvent)>, usize) {
         let open = self.open;
         let Some((file, mount)) = open.file.zip(mount_of(capture, open.file)) else {
             return (Vec::new(), 0);

@@ -32,10 +32,12 @@ pub fn stalls(capture: &Capture, slow_ns: u64) -> Vec<Stall> {
         })
     };
     let waits = (capture.waits.iter()).filter_map(|wait| stall(wait, wait.blocked_ns));
-    let opens = timeline::slow_opens(capture).into_iter().filter_map(|timeline| {
-        let longest = timeline.steps.iter().max_by_key(|step| step.blocked_ns)?;
-        stall(longest.wait, timeline.open.blocked_ns)
-    });
+    let opens = timeline::slow_opens(capture)
+        .into_iter()
+        .filter_map(|timeline| {
+            let longest = timeline.steps.iter().max_by_key(|step| step.blocked_ns)?;
+            stall(longest.wait, timeline.open.blocked_ns)
+        });
     waits.chain(opens).collect()
 }
 
@@ -105,10 +107,13 @@ impl Trigger {
         }
         let (age_ns, as_it_was) = (now_ns - incident.triggered_ns, *incident);
         if now_ns - incident.stalled_at_ns >= self.after_ns || age_ns >= MAX_INCIDENT_NS {
-            let going_on = stalls.iter().map(|stall| (stall.cause, stall.server.clone()));
+            let going_on = stalls
+                .iter()
+                .map(|stall| (stall.cause, stall.server.clone()));
             self.lingering.extend(going_on.map(|stall| (stall, now_ns)));
             self.incident = None;
-        } else if age_ns >= self.after_ns && !incident.is_saved && incident.stalled_at_ns == now_ns {
+        } else if age_ns >= self.after_ns && !incident.is_saved && incident.stalled_at_ns == now_ns
+        {
             incident.is_saved = true;
         } else {
             return None;
@@ -132,11 +137,13 @@ mod tests {
                 server: "efs".into(),
                 length_ns: 2 * SECOND,
             });
-            Some(match trigger.advance(second * SECOND, &Vec::from_iter(stalls))? {
-                Step::Began(incident) => (incident.since_ns / SECOND, "since"),
-                Step::Save(incident) if incident.is_saved => (second, "saved again"),
-                Step::Save(_) => (second, "saved"),
-            })
+            Some(
+                match trigger.advance(second * SECOND, &Vec::from_iter(stalls))? {
+                    Step::Began(incident) => (incident.since_ns / SECOND, "since"),
+                    Step::Save(incident) if incident.is_saved => (second, "saved again"),
+                    Step::Save(_) => (second, "saved"),
+                },
+            )
         });
         steps.collect()
     }
@@ -149,16 +156,29 @@ mod tests {
     fn one_stall_is_one_incident_whatever_its_tasks_and_gaps() {
         let brief = story(60, |second| when(second == 20, Cause::RpcWait, 50));
         assert_eq!(brief, [(8, "since"), (25, "saved")]);
-        let fitful = story(90, |second| when((20..60).contains(&second) && second % 4 == 0, Cause::RpcWait, 1));
+        let fitful = story(90, |second| {
+            when(
+                (20..60).contains(&second) && second % 4 == 0,
+                Cause::RpcWait,
+                1,
+            )
+        });
         assert_eq!(fitful, [(8, "since"), (28, "saved"), (61, "saved again")]);
     }
 
     #[test]
     fn an_endless_stall_makes_one_incident_and_hides_no_other() {
         let steps = story(2000, |second| {
-            [when(second >= 20, Cause::FileLock, 1), when(second == 1000, Cause::RpcWait, 1)].concat()
+            [
+                when(second >= 20, Cause::FileLock, 1),
+                when(second == 1000, Cause::RpcWait, 1),
+            ]
+            .concat()
         });
         let first = [(8, "since"), (25, "saved"), (320, "saved again")];
-        assert_eq!(steps, [&first[..], &[(988, "since"), (1005, "saved")]].concat());
+        assert_eq!(
+            steps,
+            [&first[..], &[(988, "since"), (1005, "saved")]].concat()
+        );
     }
 }

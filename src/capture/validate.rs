@@ -69,7 +69,11 @@ impl Capture {
     /// An id of a few bytes can stand for a long stack of long names, which reports spell out.
     pub(super) fn check_size(&self) -> Result<(), Excess> {
         let dimensions = Dimension::ON_SERVER.len();
-        if self.operations.iter().any(|table| table.by.len() > dimensions) {
+        if self
+            .operations
+            .iter()
+            .any(|table| table.by.len() > dimensions)
+        {
             let what = format!("one of its tables is grouped by more than {dimensions} labels");
             return Err(Excess(what));
         }

@@ -30,8 +30,14 @@ impl ReportArgs {
     #[cfg(feature = "record")]
     fn renamed(&self, mut capture: Capture) -> Result<Capture> {
         for directory in &self.debug_dirs {
-            let (is_one, name) = (std::path::Path::new(directory).is_dir(), directory.display());
-            anyhow::ensure!(is_one, "{name} is no directory; give --debug-dir one with debug files");
+            let (is_one, name) = (
+                std::path::Path::new(directory).is_dir(),
+                directory.display(),
+            );
+            anyhow::ensure!(
+                is_one,
+                "{name} is no directory; give --debug-dir one with debug files"
+            );
         }
         if !self.debug_dirs.is_empty() {
             let (found, all) = crate::symbolize::rename(&mut capture, &self.debug_dirs);

@@ -37,7 +37,9 @@ fn calls_row(counted: &Counted) -> String {
         ..
     } = counted.totals;
     let each = whole_ns(&counted.totals).checked_div(counted.calls);
-    let each = each.filter(|&ns| ns > 0).map(|ns| format!(", {} each", duration(ns)));
+    let each = each
+        .filter(|&ns| ns > 0)
+        .map(|ns| format!(", {} each", duration(ns)));
     format!(
         "{}: {}{}; {} running, {} blocked",
         plain(counted.function),
@@ -54,15 +56,27 @@ pub fn summary(capture: &Capture) -> Vec<String> {
     let hottest = cpu::hottest(capture);
     let rows = hottest.iter().take(MAX_FUNCTIONS).map(|hot| {
         let ns = hot.totals.running_ns;
-        let lines = hot.lines.iter().take(MAX_LINES).filter_map(|(frame, line_ns)| {
-            Some(format!("{} ({})", frame.source_line()?, percent(*line_ns, ns)))
-        });
+        let lines = hot
+            .lines
+            .iter()
+            .take(MAX_LINES)
+            .filter_map(|(frame, line_ns)| {
+                Some(format!(
+                    "{} ({})",
+                    frame.source_line()?,
+                    percent(*line_ns, ns)
+                ))
+            });
         let (time, share) = (duration(ns), percent(ns, running_ns));
         let lines = Vec::from_iter(lines).join(", ");
         plain(format!("{time:>7} {share:>4}  {}  {lines}", hot.function.name).trim_end()).into()
     });
     let counted = cpu::counted(capture);
-    [words::block("Hottest", rows), words::block("Calls", counted.iter().map(calls_row))].concat()
+    [
+        words::block("Hottest", rows),
+        words::block("Calls", counted.iter().map(calls_row)),
+    ]
+    .concat()
 }
 
 pub fn json(capture: &Capture) -> Option<Value> {

@@ -61,7 +61,10 @@ pub fn write_text(event: &Event, out: &mut dyn Write) -> io::Result<()> {
         event.xid.map_or_else(unknown, |xid| format!("{xid:#010x}")),
         labels.op.as_deref().unwrap_or("-"),
         event.status.as_deref().unwrap_or("-"),
-        event.latency_ns.map_or_else(unknown, duration).replace(' ', ""),
+        event
+            .latency_ns
+            .map_or_else(unknown, duration)
+            .replace(' ', ""),
         labels.file.as_deref().unwrap_or("-"),
     );
     writeln!(out, "{}", plain(line.trim_end()))

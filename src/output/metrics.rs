@@ -44,7 +44,11 @@ fn registered<C: Collector + Clone + 'static>(
     registry: &Registry,
     collector: prometheus::Result<C>,
 ) -> prometheus::Result<C> {
-    collector.and_then(|collector| registry.register(Box::new(collector.clone())).map(|()| collector))
+    collector.and_then(|collector| {
+        registry
+            .register(Box::new(collector.clone()))
+            .map(|()| collector)
+    })
 }
 
 fn seconds(ns: u64) -> f64 {
@@ -56,14 +60,26 @@ impl Metrics {
         let registry = Registry::new();
         let about = |name: &str, help: &str| Opts::new(name, help).namespace("offwake_nfs");
         let by_place = ["cause", "mount"];
-        let blocked = about("blocked_seconds_total", "Time blocked, unfinished waits included.");
+        let blocked = about(
+            "blocked_seconds_total",
+            "Time blocked, unfinished waits included.",
+        );
         let tasks = about("tasks_blocked", "Tasks that are blocked now.");
         let longest = about("longest_wait_seconds", "The longest wait in progress.");
-        let incidents = about("incidents_total", "Stalls that passed --slow, by their first cause.");
+        let incidents = about(
+            "incidents_total",
+            "Stalls that passed --slow, by their first cause.",
+        );
         let losses = about("losses_total", "What the recorder failed to record.");
         let updated = about("updated_timestamp_seconds", "When these were last updated.");
-        let saves = about("save_failures_total", "Attempts to save an incident that failed.");
-        let execs = about("exec_failures_total", "Runs of --exec that failed or were skipped.");
+        let saves = about(
+            "save_failures_total",
+            "Attempts to save an incident that failed.",
+        );
+        let execs = about(
+            "exec_failures_total",
+            "Runs of --exec that failed or were skipped.",
+        );
         let metrics = Self {
             blocked: registered(&registry, CounterVec::new(blocked, &by_place))?,
             tasks: registered(&registry, GaugeVec::new(tasks, &by_place))?,
@@ -89,20 +105,28 @@ impl Metrics {
 
     fn sums(&mut self, capture: &Capture, now_ns: u64) -> BTreeMap<Series, Totals> {
         let (diagnoses, mut sums) = (Diagnoses::new(capture), BTreeMap::<_, Totals>::new());
-        for (id, pair) in capture.pairs.iter().enumerate().filter(|(_, pair)| is_sleep(pair)) {
+        for (id, pair) in capture
+            .pairs
+            .iter()
+            .enumerate()
+            .filter(|(_, pair)| is_sleep(pair))
+        {
             let path = mount_of(capture, pair.file).map_or("[no mount]", |mount| &mount.path);
             let mut mount = plain(path).into_owned();
             if self.mounts.len() >= MAX_MOUNTS && !self.mounts.contains_key(&mount) {
                 mount = Labels::OTHER.into();
             }
             self.mounts.insert(mount.clone(), now_ns);
-            sums.entry((diagnoses.of_pair(id).cause, mount)).or_default().add(&pair.totals);
+            sums.entry((diagnoses.of_pair(id).cause, mount))
+                .or_default()
+                .add(&pair.totals);
         }
         sums
     }
 
     fn forget_quiet_mounts(&mut self, now_ns: u64) {
-        self.mounts.retain(|_, seen_ns| now_ns - *seen_ns < MOUNT_LIFETIME_NS);
+        self.mounts
+            .retain(|_, seen_ns| now_ns - *seen_ns < MOUNT_LIFETIME_NS);
         self.ended_ns.retain(|(cause, mount), _| {
             let is_kept = self.mounts.contains_key(mount);
             if !is_kept {
@@ -119,7 +143,9 @@ impl Metrics {
     pub fn update(&mut self, now_ns: u64, ended: &Capture, blocked: &Capture) {
         self.forget_quiet_mounts(now_ns);
         let in_progress = self.sums(blocked, now_ns);
-        let newly_blocked = in_progress.keys().map(|series| (series.clone(), Totals::default()));
+        let newly_blocked = in_progress
+            .keys()
+            .map(|series| (series.clone(), Totals::default()));
         for (series, totals) in self.sums(ended, now_ns).into_iter().chain(newly_blocked) {
             *self.ended_ns.entry(series).or_default() += totals.blocked_ns;
         }
@@ -127,13 +153,17 @@ impl Metrics {
             let labels = [series.0.id(), &series.1];
             let now = in_progress.get(series).copied().unwrap_or_default();
             self.tasks.with_label_values(&labels).set(now.waits as f64);
-            self.longest.with_label_values(&labels).set(seconds(now.longest_ns));
+            self.longest
+                .with_label_values(&labels)
+                .set(seconds(now.longest_ns));
             // A wait may end under another cause than it had, but a counter never falls.
             let counter = self.blocked.with_label_values(&labels);
             counter.inc_by((seconds(ended_ns + now.blocked_ns) - counter.get()).max(0.0));
         }
         for loss in &ended.losses {
-            self.losses.with_label_values(&[loss.kind.id()]).inc_by(loss.count);
+            self.losses
+                .with_label_values(&[loss.kind.id()])
+                .inc_by(loss.count);
         }
         self.open_latency.add(&ended.open_latency);
         self.updated.set(jiff::Timestamp::now().as_second() as f64);
@@ -176,30 +206,53 @@ mod tests {
     fn a_second_on(mounts: impl Iterator<Item = String>) -> Capture {
         let mut capture = Capture::default();
         for (id, path) in mounts.enumerate() {
-            capture.mounts.push(Mount { path, ..Mount::default() });
-            capture.files.push(File { mount: Some(id), ..File::default() });
-            let totals = Totals { blocked_ns: 1_000_000_000, waits: 1, ..Totals::default() };
-            capture.pairs.push(Pair { file: Some(id), totals, ..Pair::default() });
+            capture.mounts.push(Mount {
+                path,
+                ..Mount::default()
+            });
+            capture.files.push(File {
+                mount: Some(id),
+                ..File::default()
+            });
+            let totals = Totals {
+                blocked_ns: 1_000_000_000,
+                waits: 1,
+                ..Totals::default()
+            };
+            capture.pairs.push(Pair {
+                file: Some(id),
+                totals,
+                ..Pair::default()
+            });
         }
         capture
     }
 
     fn blocked(metrics: &Metrics) -> Vec<String> {
         let text = metrics.text();
-        let lines = text.lines().filter_map(|line| line.strip_prefix("offwake_nfs_blocked_seconds_total"));
+        let lines = text
+            .lines()
+            .filter_map(|line| line.strip_prefix("offwake_nfs_blocked_seconds_total"));
         lines.map(Into::into).collect()
     }
 
     #[test]
     fn labels_stay_bounded_and_escaped_and_a_wait_counts_once() {
         let (mut metrics, nothing) = (Metrics::new().unwrap(), Capture::default());
-        metrics.update(0, &a_second_on((0..1000).map(|n| format!("/{n}"))), &nothing);
+        metrics.update(
+            0,
+            &a_second_on((0..1000).map(|n| format!("/{n}"))),
+            &nothing,
+        );
         assert_eq!(blocked(&metrics).len(), MAX_MOUNTS + 1);
         assert!(blocked(&metrics)[MAX_MOUNTS].ends_with(r#"mount="[other]"} 968"#));
 
         let awkward = a_second_on(["/a\"\n".into()].into_iter());
         metrics.update(MOUNT_LIFETIME_NS, &nothing, &awkward);
         metrics.update(MOUNT_LIFETIME_NS, &awkward, &nothing);
-        assert_eq!(blocked(&metrics), [r#"{cause="unknown",mount="/a\"\\x0a"} 1"#]);
+        assert_eq!(
+            blocked(&metrics),
+            [r#"{cause="unknown",mount="/a\"\\x0a"} 1"#]
+        );
     }
 }

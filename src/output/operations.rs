@@ -24,8 +24,12 @@ pub struct Sheet<'a> {
 
 fn times(latency: &Latency) -> [String; 3] {
     let longest = (latency.count() > 0).then_some(latency.longest_ns);
-    [latency.percentile_ns(50), latency.percentile_ns(99), longest]
-        .map(|ns| ns.map_or("-".into(), duration))
+    [
+        latency.percentile_ns(50),
+        latency.percentile_ns(99),
+        longest,
+    ]
+    .map(|ns| ns.map_or("-".into(), duration))
 }
 
 fn times_json(latency: &Latency) -> Option<Value> {
@@ -79,12 +83,18 @@ impl<'a> Sheet<'a> {
 
     /// What a reader must know about the labels.
     pub fn notes(&self) -> Vec<String> {
-        let files = || self.rows.iter().filter_map(|row| row.labels.file.as_deref());
-        let nameless = files().any(|file| file.starts_with(Labels::NAMELESS)).then(|| {
-            "The kernel has no name for the files shown by device and inode; \
+        let files = || {
+            self.rows
+                .iter()
+                .filter_map(|row| row.labels.file.as_deref())
+        };
+        let nameless = files()
+            .any(|file| file.starts_with(Labels::NAMELESS))
+            .then(|| {
+                "The kernel has no name for the files shown by device and inode; \
              `find DIRECTORY -xdev -inum INODE` finds one."
-                .into()
-        });
+                    .into()
+            });
         let trimmed = (self.table.shortfall > 0).then(|| {
             format!(
                 "The lightest rows are totalled as {}. Another row may be short by at most {}.",
@@ -126,7 +136,10 @@ impl<'a> Sheet<'a> {
     /// The headings, and the first `most` rows.
     pub fn lines(&self, most: usize) -> Vec<String> {
         let (figures, labels) = self.headings();
-        let headings = figures.iter().chain(&labels).map(|heading| heading.to_uppercase());
+        let headings = figures
+            .iter()
+            .chain(&labels)
+            .map(|heading| heading.to_uppercase());
         let mut grid = vec![Vec::from_iter(headings)];
         grid.extend(self.rows.iter().take(most).map(|row| self.cells(row)));
         let widest = |column: usize| {

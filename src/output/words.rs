@@ -80,7 +80,11 @@ pub fn reasons<'a>(bits: impl IntoIterator<Item = &'a &'a str>) -> String {
 
 /// `delegation-recalled: style.css`.
 pub fn state_event(event: &StateEvent) -> String {
-    let facts = event.name.iter().chain(&event.detail).map(|fact| plain(fact));
+    let facts = event
+        .name
+        .iter()
+        .chain(&event.detail)
+        .map(|fact| plain(fact));
     match Vec::from_iter(facts).join(", ") {
         facts if facts.is_empty() => event.change.id().into(),
         facts => format!("{}: {facts}", event.change.id()),

@@ -349,7 +349,8 @@ impl<'obj> Probes<'obj> {
             if !self.plan.rpcs {
                 notes.push(
                     "RPCs are unknown: sunrpc has no BTF, or was loaded after the start, or \
-                     CAP_SYS_ADMIN is lacking.".into(),
+                     CAP_SYS_ADMIN is lacking."
+                        .into(),
                 );
             }
             if !self.request.snapshot && !self.attachments.times_opens {

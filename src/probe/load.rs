@@ -4,8 +4,8 @@ use std::mem::MaybeUninit;
 
 use anyhow::Result;
 use crossbeam_channel::Sender;
-use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 use libbpf_rs::OpenObject;
+use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 
 use super::plan::{Plan, plan};
 use super::refusal::{self, explain};
@@ -67,6 +67,7 @@ fn configure(config: &mut types::config, symbols: &KernelSymbols, request: &Requ
         Unwind::Slow => types::unwind::UNWIND_SLOW.0,
         Unwind::Full => types::unwind::UNWIND_FULL.0,
     } as u8;
+    config.manager_is_context = request.manager_is_context.into();
     config.sample_ns = request.sample_ns.unwrap_or(0);
     config.nfs_details = plan.nfs_details.into();
     config.rpcs = plan.rpcs.into();
@@ -119,7 +120,11 @@ fn size_maps(skel: &mut OpenOffwakeSkel, request: &Request, plan: &Plan) -> libb
     maps.awaited_rpcs
         .set_max_entries(if plan.rpcs { plan.task_capacity } else { 1 })?;
     maps.stack_memos
-        .set_max_entries(if request.unwind == Unwind::Full { STACK_MEMOS } else { 1 })?;
+        .set_max_entries(if request.unwind == Unwind::Full {
+            STACK_MEMOS
+        } else {
+            1
+        })?;
     maps.stacks.set_max_entries(request.stack_capacity)?;
     maps.even_pairs.set_max_entries(request.pair_capacity)?;
     maps.odd_pairs.set_max_entries(request.pair_capacity)

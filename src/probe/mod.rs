@@ -19,4 +19,6 @@ mod tables;
 pub use drain::Probes;
 pub use host::{HostFacts, Lack};
 pub use load::with_probes;
-pub use request::{Cgroup, Chosen, CommPattern, Counted, Entry, Request, Selection, Threads, Unwind};
+pub use request::{
+    Cgroup, Chosen, CommPattern, Counted, Entry, Request, Selection, Threads, Unwind,
+};

@@ -62,7 +62,11 @@ pub fn plan(host: &HostFacts, request: &Request) -> Result<Plan> {
             nearest_names(symbols, function).join(", ")
         );
     }
-    for counted in request.counted.iter().filter(|counted| counted.entries.is_empty()) {
+    for counted in request
+        .counted
+        .iter()
+        .filter(|counted| counted.entries.is_empty())
+    {
         let function = &counted.function;
         if !symbols.has(function) {
             bail!(

@@ -44,4 +44,3 @@ pub fn explain(error: &libbpf_rs::Error) -> anyhow::Error {
         )
     }
 }
-

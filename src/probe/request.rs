@@ -13,6 +13,8 @@ pub struct Request {
     /// Sample running tasks at this interval.
     pub sample_ns: Option<u64>,
     pub counted: Vec<Counted>,
+    /// Count the state manager's waits only as the time of the tasks that it holds up.
+    pub manager_is_context: bool,
     /// Only look at who is asleep, and attach to nothing.
     pub snapshot: bool,
     pub min_block_ns: Option<u64>,
@@ -35,6 +37,7 @@ impl Default for Request {
             lines: false,
             sample_ns: None,
             counted: Vec::new(),
+            manager_is_context: false,
             snapshot: false,
             min_block_ns: None,
             max_block_ns: None,

@@ -66,7 +66,11 @@ fn parse_entry(line: &[u8]) -> Option<Entry> {
     });
     Some(Entry {
         device: major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?,
-        root: text(&unescape(if nfs.is_some() { source } else { fields.get(3)? })),
+        root: text(&unescape(if nfs.is_some() {
+            source
+        } else {
+            fields.get(3)?
+        })),
         path: OsString::from_vec(path).into(),
         filesystem: text(filesystem),
         options,

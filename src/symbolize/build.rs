@@ -9,8 +9,8 @@ use super::intern::{Interner, intern};
 use super::{Dictionary, kernel};
 use crate::capture::{
     Capture, File, FileId, Frame, FrameId, Lock, Loss, LossKind, ManagerRun, Meta, Mount, Open,
-    Pair, PairId, Role, Rpc, RpcDetail, Side, Slice, StackId, StateEvent, Task, TaskId, Totals, Wait,
-    WakerKind,
+    Pair, PairId, Role, Rpc, RpcDetail, Side, Slice, StackId, StateEvent, Task, TaskId, Totals,
+    Wait, WakerKind,
 };
 use crate::recording::{self as raw, End, Id, StackRef, Symbol};
 
@@ -126,7 +126,10 @@ impl<'a> Builder<'a> {
         Side {
             task: side.task.map(|task| self.task(&task)),
             kernel: self.stack(side.kernel, Frame::MISSED_KERNEL_STACK),
-            user: self.stack(self.names.snapshots.resolve(side.user), Frame::MISSED_USER_STACK),
+            user: self.stack(
+                self.names.snapshots.resolve(side.user),
+                Frame::MISSED_USER_STACK,
+            ),
         }
     }
 
@@ -168,7 +171,8 @@ impl<'a> Builder<'a> {
     /// In a graph of wall-clock time, the wait for a CPU after a wakeup needs a width of its own.
     fn set_runqueue_apart(&mut self, id: PairId) -> Option<()> {
         let (pair, totals) = self.pairs.get_index_mut(id)?;
-        (pair.role == Role::InScope && pair.waker_kind.slept() && totals.runqueue_ns > 0).then_some(())?;
+        (pair.role == Role::InScope && pair.waker_kind.slept() && totals.runqueue_ns > 0)
+            .then_some(())?;
         let runqueue_ns = std::mem::take(&mut totals.runqueue_ns);
         let runnable = Pair {
             blocked: pair.blocked,
@@ -186,8 +190,12 @@ impl<'a> Builder<'a> {
         let StackRef::Known(id) = self.names.snapshots.resolve(wait.pair.blocked.user) else {
             return false;
         };
-        let by_pointers = (self.names.user_stacks.get(&id)).is_some_and(|stack| stack.end == End::PointersEnded);
-        let outermost = self.named_stacks.get(&id).and_then(|&stack| self.stacks[stack].first());
+        let by_pointers =
+            (self.names.user_stacks.get(&id)).is_some_and(|stack| stack.end == End::PointersEnded);
+        let outermost = self
+            .named_stacks
+            .get(&id)
+            .and_then(|&stack| self.stacks[stack].first());
         self.names.user.effort.unwinds_slow_waits
             && is_slow
             && wait.pair.role == Some(Role::InScope)

@@ -87,7 +87,11 @@ impl Files {
     pub fn get(&self, id: Id) -> Option<(&str, Mount)> {
         let file = self.kept.get(&id)?;
         let (server, export) = split_source(&file.source);
-        let listed = self.by_device.get(&file.device).filter(|listed| listed.server == server).cloned();
+        let listed = self
+            .by_device
+            .get(&file.device)
+            .filter(|listed| listed.server == server)
+            .cloned();
         // Mounts of one export share a device, so the kernel's word on the path is the right one.
         let mount = match listed {
             Some(listed) if listed.path == file.mount_point => listed,

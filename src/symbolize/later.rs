@@ -31,7 +31,12 @@ pub fn rename(capture: &mut Capture, directories: &[OsString]) -> (usize, usize)
         };
         if let Ok(Some(answers)) = reader.ask::<Option<Vec<Place>>>(&question, &[], PATIENCE) {
             found += 1;
-            places.extend(addresses.iter().map(|&address| (build_id, address)).zip(answers));
+            places.extend(
+                addresses
+                    .iter()
+                    .map(|&address| (build_id, address))
+                    .zip(answers),
+            );
         }
     }
 
@@ -46,12 +51,18 @@ pub fn rename(capture: &mut Capture, directories: &[OsString]) -> (usize, usize)
             Some(place) => frames_at(frame.clone(), place),
             None => vec![frame.clone()],
         };
-        named.into_iter().map(|frame| frames.insert_full(frame).0).collect()
+        named
+            .into_iter()
+            .map(|frame| frames.insert_full(frame).0)
+            .collect()
     });
     let replacements: Vec<Vec<FrameId>> = replacements.collect();
     let counts = (found, binaries.len());
     for stack in &mut capture.stacks {
-        *stack = stack.iter().flat_map(|&frame| replacements[frame].clone()).collect();
+        *stack = stack
+            .iter()
+            .flat_map(|&frame| replacements[frame].clone())
+            .collect();
     }
     capture.frames = frames.into_iter().collect();
     counts

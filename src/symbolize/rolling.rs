@@ -47,7 +47,11 @@ struct Stretch {
 
 impl Stretch {
     fn entries(&self) -> usize {
-        1 + self.sums.len() + self.waits.len() + self.opens.len() + self.manager_runs.len() + self.changes.len()
+        1 + self.sums.len()
+            + self.waits.len()
+            + self.opens.len()
+            + self.manager_runs.len()
+            + self.changes.len()
     }
 
     fn files(&self) -> impl Iterator<Item = Id> {
@@ -105,7 +109,9 @@ impl Stretch {
     fn replay(&self, cut_ns: u64, slow_ns: u64, into: &mut Replay, names: &mut Dictionary) {
         let mut sums: IndexMap<_, _, ahash::RandomState> = IndexMap::default();
         for (pair, totals) in &self.sums {
-            sums.entry(*pair).or_insert_with(Totals::default).add(totals);
+            sums.entry(*pair)
+                .or_insert_with(Totals::default)
+                .add(totals);
         }
         for mut wait in self.waits.iter().cloned() {
             let early_ns = cut_ns.saturating_sub(wait.start_ns).min(wait.blocked_ns);
@@ -349,7 +355,8 @@ impl History {
 
     pub fn forget_before(&mut self, ns: u64) {
         let old = self.past.partition_point(|stretch| stretch.end_ns < ns);
-        self.past.drain(..old.min(self.past.len().saturating_sub(1)));
+        self.past
+            .drain(..old.min(self.past.len().saturating_sub(1)));
     }
 
     fn shrink(&mut self) {

@@ -80,7 +80,14 @@ fn unwind(
         && let Some(mapping) = mapping_at(registers.ip)
     {
         let is_innermost = addresses.len() == 1;
-        let hop = user.unwind(Start { registers, is_innermost, mapping }, copy);
+        let hop = user.unwind(
+            Start {
+                registers,
+                is_innermost,
+                mapping,
+            },
+            copy,
+        );
         addresses.extend(hop.callers);
         slots.extend(hop.slots);
         (next, is_whole) = (hop.next, hop.is_whole);
@@ -118,7 +125,10 @@ impl Snapshots {
             Memory::Coming(..) => (true, false),
         };
         let outcome = self.outcomes.entry(snapshot.id, MAX_OUTCOMES);
-        *outcome = Some((outcome.map_or(snapshot.fallback, |promised| promised.0), is_final));
+        *outcome = Some((
+            outcome.map_or(snapshot.fallback, |promised| promised.0),
+            is_final,
+        ));
         let copy = match memory {
             Memory::Promised => return None,
             Memory::Copied(copy) => copy,
@@ -131,7 +141,12 @@ impl Snapshots {
         *outcome = Some((StackRef::Known(id), true));
         if let Some(lessons) = snapshot.lessons.filter(|_| is_in_call) {
             let (space, registers) = (snapshot.space, snapshot.registers);
-            let _may_have_ended = lessons.send(Lesson { space, registers, stack: id, slots });
+            let _may_have_ended = lessons.send(Lesson {
+                space,
+                registers,
+                stack: id,
+                slots,
+            });
         }
         Some((id, stack))
     }

@@ -12,14 +12,21 @@ const ADDRESS_BITS: u64 = (1 << 48) - 1;
 #[cfg(target_arch = "x86_64")]
 mod native {
     use super::Registers;
-    pub use framehop::x86_64::{CacheX86_64 as Cache, UnwindRegsX86_64, UnwinderX86_64 as Unwinder};
+    pub use framehop::x86_64::{
+        CacheX86_64 as Cache, UnwindRegsX86_64, UnwinderX86_64 as Unwinder,
+    };
 
     pub fn load(registers: Registers) -> UnwindRegsX86_64 {
         UnwindRegsX86_64::new(registers.ip, registers.sp, registers.fp)
     }
 
     pub fn store(ip: u64, native: &UnwindRegsX86_64) -> Registers {
-        Registers { ip, sp: native.sp(), fp: native.bp(), lr: 0 }
+        Registers {
+            ip,
+            sp: native.sp(),
+            fp: native.bp(),
+            lr: 0,
+        }
     }
 }
 
@@ -34,7 +41,12 @@ mod native {
     }
 
     pub fn store(ip: u64, native: &UnwindRegsAarch64) -> Registers {
-        Registers { ip, sp: native.sp(), fp: native.fp(), lr: native.lr() }
+        Registers {
+            ip,
+            sp: native.sp(),
+            fp: native.fp(),
+            lr: native.lr(),
+        }
     }
 }
 
@@ -79,7 +91,12 @@ impl Hop {
         Self {
             callers: vec![ip],
             slots: vec![(slot, value)],
-            next: Some(Registers { ip, sp: sp.wrapping_add(16), fp, lr: ip }),
+            next: Some(Registers {
+                ip,
+                sp: sp.wrapping_add(16),
+                fp,
+                lr: ip,
+            }),
             is_whole: false,
         }
     }
@@ -129,7 +146,11 @@ impl Unwinder {
             let mut read = |address| {
                 // Below the stack pointer lie only registers that an epilogue has restored.
                 let is_popped = address < start.registers.sp;
-                let value = if is_popped { Some(start.registers.fp) } else { word_at(stack, address) };
+                let value = if is_popped {
+                    Some(start.registers.fp)
+                } else {
+                    word_at(stack, address)
+                };
                 reads.extend(value.map(|value| (address, value)));
                 value.ok_or(())
             };

@@ -119,13 +119,17 @@ pub struct UserSymbols {
 pub fn frames_at(unnamed: Frame, place: &Place) -> Vec<Frame> {
     let address = place.address.map(|address| address.saturating_add(1));
     let unnamed = Frame { address, ..unnamed };
-    let frames = place.functions.iter().enumerate().map(|(depth, function)| Frame {
-        name: function.name.clone(),
-        file: function.file.clone(),
-        line: function.line,
-        inlined: depth > 0,
-        ..unnamed.clone()
-    });
+    let frames = place
+        .functions
+        .iter()
+        .enumerate()
+        .map(|(depth, function)| Frame {
+            name: function.name.clone(),
+            file: function.file.clone(),
+            line: function.line,
+            inlined: depth > 0,
+            ..unnamed.clone()
+        });
     match place.functions.is_empty() {
         true => vec![unnamed],
         false => frames.collect(),
@@ -164,7 +168,10 @@ impl UserSymbols {
                 id,
                 binary: module.binary.clone(),
                 // A return address may lie just past a function whose last act is a call.
-                offsets: frames.iter().map(|frame| frame.offset.saturating_sub(1)).collect(),
+                offsets: frames
+                    .iter()
+                    .map(|frame| frame.offset.saturating_sub(1))
+                    .collect(),
                 max_dwarf_bytes: module.max_dwarf_bytes(self.effort),
             };
             match self.readers.ask::<Names>(&module.binary, &question, &[]) {
@@ -186,9 +193,16 @@ impl UserSymbols {
             !module.unreadable && !module.has_bad_tables && module.binary.source != CodeSource::Vdso
         });
         let by_tables = module.and_then(|module| {
-            let rest = stack.bytes.get(usize::try_from(sp.checked_sub(stack.base)?).ok()?..)?;
+            let rest = stack
+                .bytes
+                .get(usize::try_from(sp.checked_sub(stack.base)?).ok()?..)?;
             let binary = module.binary.clone();
-            let question = Question::Unwind { id, binary, start, bytes: rest.len() };
+            let question = Question::Unwind {
+                id,
+                binary,
+                start,
+                bytes: rest.len(),
+            };
             let hop = self.readers.ask(&module.binary, &question, rest);
             module.has_bad_tables = hop.is_err();
             hop.ok()?
@@ -229,7 +243,9 @@ impl UserSymbols {
     pub fn forget(&mut self, unused: &AHashSet<Id>, frames: &AHashSet<UserFrame>) {
         let in_use: AHashSet<_> = frames.iter().map(|frame| frame.binary).collect();
         (self.modules).retain(|id, _| in_use.contains(id) || !unused.contains(id));
-        self.modules.values_mut().for_each(|module| module.unreadable = false);
+        self.modules
+            .values_mut()
+            .for_each(|module| module.unreadable = false);
         self.places.retain(|frame, _| frames.contains(frame));
         self.readers = Readers::default();
     }

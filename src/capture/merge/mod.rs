@@ -5,9 +5,7 @@ mod meta;
 use std::collections::BTreeMap;
 
 use super::intern::{Table, intern_all};
-use super::{
-    Capture, File, Frame, FrameId, Loss, LossKind, Mount, PairId, Slice, Source,
-};
+use super::{Capture, File, Frame, FrameId, Loss, LossKind, Mount, PairId, Slice, Source};
 pub use meta::host_list;
 
 /// Hosts drain their sums at different instants, so slices move to the nearest whole second.

@@ -46,7 +46,11 @@ impl Redactor {
             event.server = self.host(&event.server);
             event.name = event.name.as_deref().map(|name| self.name(name));
         }
-        for row in capture.operations.iter_mut().flat_map(|table| &mut table.rows) {
+        for row in capture
+            .operations
+            .iter_mut()
+            .flat_map(|table| &mut table.rows)
+        {
             self.labels(&mut row.labels);
         }
         self.frames(&mut capture, &known.scrubber);
@@ -109,7 +113,10 @@ impl Redactor {
         replace(&mut labels.client, Self::host);
         replace(&mut labels.tag, Self::name);
         for path in [&mut labels.mount, &mut labels.export, &mut labels.file] {
-            if !path.as_ref().is_some_and(|path| path.starts_with(Labels::NAMELESS)) {
+            if !path
+                .as_ref()
+                .is_some_and(|path| path.starts_with(Labels::NAMELESS))
+            {
                 replace(path, Self::path);
             }
         }

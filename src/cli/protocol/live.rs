@@ -92,7 +92,11 @@ impl Screen {
             }
         });
         let sort = format!("{:?}", self.sort).to_lowercase();
-        let span = if self.shows_whole { "since the start" } else { "last interval" };
+        let span = if self.shows_whole {
+            "since the start"
+        } else {
+            "last interval"
+        };
         Text::from(vec![
             Line::from_iter(["Group by  ".into()].into_iter().chain(groups)),
             format!("s sort: {sort}  t totals: {span}  ←→ scroll  q quit").into(),
@@ -116,7 +120,10 @@ impl Screen {
         let mut lines = Text::from_iter(sheet.lines(body.height.into()));
         lines.lines[0] = lines.lines[0].clone().reversed();
         frame.render_widget(sheet.title().bold(), title);
-        frame.render_widget(ratatui::widgets::Paragraph::new(lines).scroll((0, self.scroll)), body);
+        frame.render_widget(
+            ratatui::widgets::Paragraph::new(lines).scroll((0, self.scroll)),
+            body,
+        );
         frame.render_widget(Text::from_iter(notes), footnotes);
         frame.render_widget(self.keys(), keys);
     }
@@ -131,13 +138,17 @@ impl Screen {
         while counter.advance()? {
             if matches!(wish, Some(Wish::Refresh)) || refreshed_at.elapsed() >= interval {
                 (wish, refreshed_at) = (Some(Wish::Redraw), Instant::now());
-                self.shown = self.view.narrow(&counter.lap(self.shows_whole)?).into_owned();
+                self.shown = self
+                    .view
+                    .narrow(&counter.lap(self.shows_whole)?)
+                    .into_owned();
             }
             // A terminal that has hung up ends the view, and not the counts.
             if wish.is_some() && terminal.draw(|frame| self.draw(frame)).is_err() {
                 break;
             }
-            let input = event::poll(POLL_INTERVAL).and_then(|ready| ready.then(event::read).transpose());
+            let input =
+                event::poll(POLL_INTERVAL).and_then(|ready| ready.then(event::read).transpose());
             wish = match input {
                 Ok(Some(Event::Key(key))) => Some(self.press(key)),
                 Ok(other) => other.map(|_| Wish::Redraw),

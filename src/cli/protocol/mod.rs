@@ -54,7 +54,9 @@ impl WatchedArgs {
     fn query(&self) -> Query {
         if self.peers.len() > Query::MOST_PEERS {
             let most = Query::MOST_PEERS;
-            usage_error(&format!("--peer takes at most {most} addresses; give a network"));
+            usage_error(&format!(
+                "--peer takes at most {most} addresses; give a network"
+            ));
         }
         Query {
             on_server: self.nfsd,

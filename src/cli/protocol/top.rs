@@ -63,7 +63,12 @@ pub struct TopArgs {
 }
 
 fn dimension() -> impl TypedValueParser<Value = Dimension> {
-    let all = || Dimension::ON_CLIENT.iter().chain(&Dimension::ON_SERVER[1..6]).copied();
+    let all = || {
+        Dimension::ON_CLIENT
+            .iter()
+            .chain(&Dimension::ON_SERVER[1..6])
+            .copied()
+    };
     PossibleValuesParser::new(all().map(Dimension::id))
         .try_map(move |id| all().find(|by| by.id() == id).ok_or("no such label"))
 }
@@ -201,7 +206,11 @@ fn count(args: &TopArgs, screen: &mut live::Screen, is_live: bool) -> Result<Cap
 }
 
 pub fn run(args: &TopArgs) -> Result<()> {
-    if !args.files.iter().all(|file| FILE_FORMATS.contains(&file.format)) {
+    if !args
+        .files
+        .iter()
+        .all(|file| FILE_FORMATS.contains(&file.format))
+    {
         usage_error("top has no stacks to draw; give -o a .offwake, .html, .json or .txt file");
     }
     let view = View {
@@ -224,5 +233,7 @@ pub fn run(args: &TopArgs) -> Result<()> {
         _ => format.write(&capture, &view, out),
     });
     let printed = print(|out| write(args.format == Some(FormatName::Json), out));
-    saved.and(printed).inspect_err(|_| keep::rescue(&capture, &view))
+    saved
+        .and(printed)
+        .inspect_err(|_| keep::rescue(&capture, &view))
 }

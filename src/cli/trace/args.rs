@@ -8,8 +8,8 @@ use clap::{ArgGroup, Args, ValueEnum, value_parser};
 
 use crate::capture::Scope;
 use crate::cli::args::OutputArgs;
-use crate::probe::Unwind;
 use crate::cli::values::{MICROSECOND, SECOND, positive_length as length};
+use crate::probe::Unwind;
 
 /// A server thread is inside this from a call's arrival to its reply.
 const SERVER_FUNCTION: &str = "svc_process";
@@ -88,7 +88,11 @@ pub struct TraceArgs {
     #[arg(help_heading = "The application")]
     frequency: Option<u64>,
     /// Count the calls of NAME, PATH:NAME or kernel:NAME; repeatable [implies: --on-cpu]
-    #[arg(long = "count", value_name = "FUNCTION", help_heading = "The application")]
+    #[arg(
+        long = "count",
+        value_name = "FUNCTION",
+        help_heading = "The application"
+    )]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub counted: Vec<String>,
 
@@ -164,7 +168,10 @@ impl TraceArgs {
 
     pub fn scope(&self) -> Option<Scope> {
         let named = self.scope.map(Scope::from);
-        let inside = self.inside.clone().or(self.nfsd.then(|| SERVER_FUNCTION.into()));
+        let inside = self
+            .inside
+            .clone()
+            .or(self.nfsd.then(|| SERVER_FUNCTION.into()));
         named.or(inside.map(Scope::Inside))
     }
 }

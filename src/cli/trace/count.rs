@@ -28,26 +28,44 @@ fn entries(args: &TraceArgs, function: &str, path: Option<&str>) -> Result<Vec<E
     let ids = tasks.pids.iter().chain(&tasks.tids);
     let places: Vec<(Option<OsString>, u32)> = match (path, args.command.first()) {
         (Some(path), _) => vec![(Some(path.into()), 0)],
-        (_, Some(program)) => places_of(program).into_iter().map(|at| (Some(at), 0)).collect(),
-        _ => BTreeSet::from_iter(ids).into_iter().map(|&id| (None, id)).collect(),
+        (_, Some(program)) => places_of(program)
+            .into_iter()
+            .map(|at| (Some(at), 0))
+            .collect(),
+        _ => BTreeSet::from_iter(ids)
+            .into_iter()
+            .map(|&id| (None, id))
+            .collect(),
     };
     // Threads may share a process, and its one probe must not be doubled.
     let is_one_each = path.is_none() && !tasks.pids.is_empty() && !tasks.children;
     let (mut reader, mut seen, mut entries) = (Reader::default(), BTreeSet::new(), Vec::new());
     for (path, pid) in places {
-        let question = Question::Entries { function: function.into(), path, pid };
+        let question = Question::Entries {
+            function: function.into(),
+            path,
+            pid,
+        };
         let found: Vec<Found> = (reader.ask(&question, &[], PATIENCE))
             .with_context(|| format!("cannot look for {function}; drop --count"))?;
         let pid = is_one_each.then_some(pid);
-        let new = found.into_iter().filter(|found| seen.insert((found.file, found.offset, pid)));
-        entries.extend(new.map(|Found { path, offset, .. }| Entry { path: path.into(), offset, pid }));
+        let new = found
+            .into_iter()
+            .filter(|found| seen.insert((found.file, found.offset, pid)));
+        entries.extend(new.map(|Found { path, offset, .. }| Entry {
+            path: path.into(),
+            offset,
+            pid,
+        }));
     }
     Ok(entries)
 }
 
 fn resolve_one(args: &TraceArgs, name: &str) -> Result<Counted> {
     // A C++ or Rust name has colons of its own.
-    let place = name.split_once(':').filter(|(_, rest)| !rest.starts_with(':'));
+    let place = name
+        .split_once(':')
+        .filter(|(_, rest)| !rest.starts_with(':'));
     let (path, function) = place.map_or((None, name), |(path, function)| (Some(path), function));
     let entries = match path {
         Some("kernel") => Vec::new(),
@@ -70,6 +88,9 @@ fn resolve_one(args: &TraceArgs, name: &str) -> Result<Counted> {
 pub fn resolve(args: &TraceArgs) -> Result<Vec<Counted>> {
     let names = BTreeSet::from_iter(&args.counted);
     let most = Counted::MOST;
-    ensure!(names.len() <= most, "--count takes at most {most} functions; drop some");
+    ensure!(
+        names.len() <= most,
+        "--count takes at most {most} functions; drop some"
+    );
     names.iter().map(|name| resolve_one(args, name)).collect()
 }

@@ -48,7 +48,11 @@ fn request(args: &TraceArgs, as_bcc: bool) -> Result<Request> {
     Ok(Request {
         scope: args
             .scope()
-            .unwrap_or(if as_bcc || args.sample_ns().is_some() { Scope::All } else { Scope::Open }),
+            .unwrap_or(if as_bcc || args.sample_ns().is_some() {
+                Scope::All
+            } else {
+                Scope::Open
+            }),
         selection,
         user_stacks: args.output.view().stacks != Stacks::Kernel,
         unwind: args.unwind,

@@ -49,12 +49,20 @@ impl Hook {
             "cannot run {}; give --exec the path of an executable file, without arguments",
             program.display()
         );
-        Ok(Self { program, limit, failures, running: Vec::new() })
+        Ok(Self {
+            program,
+            limit,
+            failures,
+            running: Vec::new(),
+        })
     }
 
     pub fn run(&mut self, environment: BTreeMap<&str, OsString>) {
         let mut command = Command::new(&self.program);
-        command.envs(environment).stdin(Stdio::null()).process_group(0);
+        command
+            .envs(environment)
+            .stdin(Stdio::null())
+            .process_group(0);
         let (limit, failures) = (self.limit, self.failures.clone());
         let supervise = move || {
             if let Err(error) = run_within(&mut command, limit) {
@@ -74,7 +82,10 @@ impl Hook {
 
     /// Waits for the runs in progress, but not for one that can't be killed.
     pub fn finish(self) {
-        let (started, patience) = (Instant::now(), self.limit.saturating_add(Duration::from_secs(1)));
+        let (started, patience) = (
+            Instant::now(),
+            self.limit.saturating_add(Duration::from_secs(1)),
+        );
         while started.elapsed() < patience && !self.running.iter().all(JoinHandle::is_finished) {
             thread::sleep(POLL_INTERVAL);
         }

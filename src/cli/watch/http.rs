@@ -28,14 +28,23 @@ impl Page {
     }
 
     fn get(&self) -> String {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 }
 
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.strip_prefix("localhost").unwrap_or(text).trim_start_matches(':').parse();
-    (port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse()))
-        .map_err(|_| "give a port, or an IP address and a port such as 0.0.0.0:9725")
+    let port = text
+        .strip_prefix("localhost")
+        .unwrap_or(text)
+        .trim_start_matches(':')
+        .parse();
+    (port
+        .map(|port| (Ipv4Addr::LOCALHOST, port).into())
+        .or_else(|_| text.parse()))
+    .map_err(|_| "give a port, or an IP address and a port such as 0.0.0.0:9725")
 }
 
 /// The status of the reply, and whether the request was HEAD.
@@ -47,7 +56,11 @@ fn judge(mut stream: &TcpStream) -> io::Result<(&'static str, bool)> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut request = httparse::Request::new(&mut headers);
         let parsed = request.parse(&buffer[..length]);
-        let status = match (parsed, request.method, request.path.and_then(|path| path.split('?').next())) {
+        let status = match (
+            parsed,
+            request.method,
+            request.path.and_then(|path| path.split('?').next()),
+        ) {
             (Ok(httparse::Status::Partial), ..) if count > 0 => continue,
             (Err(_) | Ok(httparse::Status::Partial), ..) => "400 Bad Request",
             (_, Some("GET" | "HEAD"), Some("/metrics")) => "200 OK",
@@ -96,7 +109,10 @@ fn accept(listener: &TcpListener, page: &Page) {
 pub fn serve(address: SocketAddr, text: String) -> Result<Page> {
     let listener = TcpListener::bind(address)
         .with_context(|| format!("cannot listen on {address}; give --listen another port"))?;
-    note(format_args!("Serving http://{}/metrics", listener.local_addr()?));
+    note(format_args!(
+        "Serving http://{}/metrics",
+        listener.local_addr()?
+    ));
     let page = Page(Arc::new(Mutex::new(text)));
     let served = page.clone();
     thread::Builder::new().spawn(move || accept(&listener, &served))?;

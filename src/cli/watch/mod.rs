@@ -19,7 +19,7 @@ use super::redaction::REDACTOR;
 use super::trace::rolling::{self, Recorder};
 use super::trace::{ScopeName, TaskArgs, select, session};
 use super::values::{SECOND, nanoseconds, positive_length};
-use crate::analysis::trigger::{self, Step, Trigger};
+use crate::analysis::trigger::{self, Incident, Step, Trigger};
 use crate::output::metrics::Metrics;
 use crate::output::{View, notes, units};
 use crate::probe::Request;
@@ -35,6 +35,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 #[derive(Debug, Args)]
+#[command(args_override_self = true)]
 pub struct WatchArgs {
     /// Save incidents here; it is made if need be, and must not be on NFS
     #[arg(long, value_name = "DIR")]
@@ -79,32 +80,53 @@ struct Watcher<'a> {
 }
 
 impl Watcher<'_> {
+    fn save(&self, recorder: &mut Recorder, incident: Incident) -> Result<()> {
+        let mut capture = recorder.capture_since(incident.since_ns)?;
+        // On a busy host, healthy waits may add up to more than the stall.
+        let noticed_ns = incident
+            .triggered_ns
+            .saturating_sub(capture.meta.start_monotonic_ns);
+        capture.meta.notes.push(format!(
+            "Saved for a stall with the cause {}, noticed {} into the window.",
+            incident.cause.id(),
+            units::duration(noticed_ns),
+        ));
+        self.saver.save(incident, capture);
+        Ok(())
+    }
+
     fn watch(&mut self, recorder: &mut Recorder, stop: &AtomicBool) -> Result<()> {
         let slow_ns = nanoseconds(self.args.slow);
         let mut trigger = Trigger::new(nanoseconds(self.args.before), nanoseconds(self.args.after));
         while !stop.load(Ordering::Relaxed) && !recorder.chosen_have_exited() {
             let second = recorder.next_second(stop)?;
-            let stalls = [&second.ended, &second.blocked].map(|part| trigger::stalls(part, slow_ns));
+            let stalls =
+                [&second.ended, &second.blocked].map(|part| trigger::stalls(part, slow_ns));
             match trigger.advance(second.end_ns, &stalls.concat()) {
                 Some(Step::Began(incident)) => {
                     self.metrics.count_incident(incident.cause);
                     note(format_args!("A stall has begun: {}", incident.cause.id()));
                 }
                 Some(Step::Save(incident)) => {
-                    self.saver.save(incident, recorder.capture_since(incident.since_ns)?);
+                    self.save(recorder, incident)?;
                 }
                 None => {}
             }
             if let Some(page) = &self.page {
-                self.metrics.update(second.end_ns, &second.ended, &second.blocked);
+                self.metrics
+                    .update(second.end_ns, &second.ended, &second.blocked);
                 page.set(self.metrics.text());
             }
             let history_ns = (trigger.before_ns.saturating_add(slow_ns)).saturating_add(SLACK_NS);
             let usual_ns = second.end_ns.saturating_sub(history_ns);
-            recorder.forget_before(trigger.incident.map_or(usual_ns, |incident| incident.since_ns));
+            recorder.forget_before(
+                trigger
+                    .incident
+                    .map_or(usual_ns, |incident| incident.since_ns),
+            );
         }
         if let Some(incident) = trigger.incident {
-            self.saver.save(incident, recorder.capture_since(incident.since_ns)?);
+            self.save(recorder, incident)?;
         }
         Ok(())
     }
@@ -116,19 +138,30 @@ pub fn run(args: &WatchArgs) -> Result<()> {
         scope: args.scope.into(),
         selection: select::selection(&args.tasks, &[])?,
         slow_ns: usual.slow_ns.min(nanoseconds(args.slow)),
+        manager_is_context: true,
         ..usual
     };
     let metrics = Metrics::new()?;
     let failures = metrics.exec_failures.clone();
     let hook = (args.exec.as_ref()).map(|program| Hook::new(program, args.exec_timeout, failures));
-    let (hook, store) = (hook.transpose()?, Store::open(&args.dir, args.budget.as_u64())?);
-    let page = (args.listen).map(|address| http::serve(address, metrics.text())).transpose()?;
+    let (hook, store) = (
+        hook.transpose()?,
+        Store::open(&args.dir, args.budget.as_u64())?,
+    );
+    let page = (args.listen)
+        .map(|address| http::serve(address, metrics.text()))
+        .transpose()?;
     let view = View {
         redactor: args.redact.then(|| *REDACTOR),
         ..View::default()
     };
     let saver = Saver::start(store, view, hook, metrics.save_failures.clone())?;
-    let mut watcher = Watcher { args, metrics, page, saver: &saver };
+    let mut watcher = Watcher {
+        args,
+        metrics,
+        page,
+        saver: &saver,
+    };
     let meta = session::meta(&request, select::describe(&args.tasks, &[]));
     let outcome = rolling::roll(&request, meta, |recorder| {
         let stop = session::catch_signals()?;

@@ -52,7 +52,12 @@ struct Worker {
 
 impl Worker {
     /// Tries every file, adds those that it saved to `paths`, and returns the first failure.
-    fn write(&self, capture: &Capture, is_retry: bool, paths: &mut BTreeMap<&str, OsString>) -> io::Result<()> {
+    fn write(
+        &self,
+        capture: &Capture,
+        is_retry: bool,
+        paths: &mut BTreeMap<&str, OsString>,
+    ) -> io::Result<()> {
         let mut outcome = Ok(());
         for (ending, format, variable) in FILES {
             let mut content = Vec::new();
@@ -66,7 +71,10 @@ impl Worker {
             Err(error) => {
                 self.failures.inc();
                 if !is_retry {
-                    note(format_args!("Cannot save {}: {error}. It will be tried again.", self.name));
+                    note(format_args!(
+                        "Cannot save {}: {error}. It will be tried again.",
+                        self.name
+                    ));
                 }
             }
         }
@@ -76,10 +84,11 @@ impl Worker {
     fn verdict(&self, job: &Job) -> BTreeMap<&'static str, OsString> {
         let shown = self.view.narrow(&job.capture);
         let diagnoses = Diagnoses::new(&shown);
-        let largest = verdict::causes(&diagnoses).into_iter().next();
-        let next = largest.as_ref().map(|cause| cause.leading_part(&diagnoses).key.diagnosis.next());
+        let mut causes = verdict::causes(&diagnoses).into_iter();
+        let stall = causes.find(|cause| cause.key == job.incident.cause);
+        let next = stall.map(|cause| cause.leading_part(&diagnoses).key.diagnosis.next());
         BTreeMap::from([
-            ("OFFWAKE_CAUSE", largest.map_or(job.incident.cause, |cause| cause.key).id().into()),
+            ("OFFWAKE_CAUSE", job.incident.cause.id().into()),
             ("OFFWAKE_VERDICT", notes::headline(&shown).into()),
             ("OFFWAKE_NEXT", next.unwrap_or_default().into()),
         ])
@@ -91,7 +100,8 @@ impl Worker {
         let is_new = self.triggered_ns.replace(triggered_ns) != Some(triggered_ns);
         if is_new {
             let into_window_ns = triggered_ns.saturating_sub(meta.start_monotonic_ns);
-            self.name = (self.store).new_name(meta.start_unix_ns.saturating_add_unsigned(into_window_ns));
+            self.name =
+                (self.store).new_name(meta.start_unix_ns.saturating_add_unsigned(into_window_ns));
         }
         let mut environment = self.verdict(&job);
         let saved = self.write(&job.capture, false, &mut environment);
@@ -107,7 +117,8 @@ impl Worker {
             match jobs.recv_timeout(RETRY_INTERVAL) {
                 Ok(job) => unsaved = self.take(job),
                 Err(reason) => {
-                    unsaved.take_if(|capture| self.write(capture, true, &mut BTreeMap::new()).is_ok());
+                    unsaved
+                        .take_if(|capture| self.write(capture, true, &mut BTreeMap::new()).is_ok());
                     if reason == RecvTimeoutError::Disconnected {
                         self.hook.into_iter().for_each(Hook::finish);
                         return unsaved.is_none();
@@ -119,11 +130,27 @@ impl Worker {
 }
 
 impl Saver {
-    pub fn start(store: Store, view: View, hook: Option<Hook>, failures: IntCounter) -> Result<Self> {
+    pub fn start(
+        store: Store,
+        view: View,
+        hook: Option<Hook>,
+        failures: IntCounter,
+    ) -> Result<Self> {
         let (jobs, waiting) = crossbeam_channel::bounded(MAX_WAITING);
-        let worker = Worker { store, view, hook, failures: failures.clone(), name: String::new(), triggered_ns: None };
+        let worker = Worker {
+            store,
+            view,
+            hook,
+            failures: failures.clone(),
+            name: String::new(),
+            triggered_ns: None,
+        };
         let thread = thread::Builder::new().spawn(move || worker.run(&waiting))?;
-        Ok(Self { jobs, failures, thread })
+        Ok(Self {
+            jobs,
+            failures,
+            thread,
+        })
     }
 
     pub fn save(&self, incident: Incident, capture: Capture) {
@@ -136,7 +163,10 @@ impl Saver {
     pub fn finish(self) -> Result<()> {
         drop(self.jobs);
         let is_saved = self.thread.join().unwrap_or(false);
-        ensure!(is_saved, "the last incident was not saved whole; free some space, or raise --budget");
+        ensure!(
+            is_saved,
+            "the last incident was not saved whole; free some space, or raise --budget"
+        );
         Ok(())
     }
 }

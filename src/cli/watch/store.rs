@@ -39,7 +39,13 @@ fn is_on_nfs(directory: &Path) -> bool {
     }
     let (sender, answer) = crossbeam_channel::bounded(1);
     let directory = directory.to_owned();
-    thread::spawn(move || sender.send(directory.ancestors().find_map(|path| path.canonicalize().ok())));
+    thread::spawn(move || {
+        sender.send(
+            directory
+                .ancestors()
+                .find_map(|path| path.canonicalize().ok()),
+        )
+    });
     match answer.recv_timeout(PATIENCE) {
         Ok(real) => real.is_some_and(|real| mounts.is_on_nfs(&real)),
         Err(_) => true,
@@ -54,24 +60,39 @@ impl Store {
             !is_on_nfs(&directory),
             "{name} is on NFS, and would stall with it; give --dir a local directory"
         );
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&directory);
-        let lock = (made.and_then(|()| File::open(&directory)))
-            .with_context(|| format!("cannot use {name}; give --dir a directory that can be made"))?;
+        let made = DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&directory);
+        let lock = (made.and_then(|()| File::open(&directory))).with_context(|| {
+            format!("cannot use {name}; give --dir a directory that can be made")
+        })?;
         ensure!(
             flock(&lock, FlockOperation::NonBlockingLockExclusive).is_ok(),
             "another recorder is using {name}; stop it, or give --dir another directory"
         );
         // A disk that is full now may not be when it matters.
         if let Err(error) = save::check_writable(&directory.join("offwake")) {
-            ensure!(is_full(&error), "cannot write in {name}: {error}; give --dir a writable directory");
+            ensure!(
+                is_full(&error),
+                "cannot write in {name}: {error}; give --dir a writable directory"
+            );
         }
-        Ok(Self { directory, budget_bytes, _lock: lock })
+        Ok(Self {
+            directory,
+            budget_bytes,
+            _lock: lock,
+        })
     }
 
     /// Each incident's files and their sizes, oldest first.
     fn incidents(&self) -> BTreeMap<String, Vec<(PathBuf, u64)>> {
         let mut incidents = BTreeMap::<_, Vec<_>>::new();
-        for entry in fs::read_dir(&self.directory).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(&self.directory)
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             let name = entry.file_name();
             if let Some(parts) = name.to_str().and_then(|name| OWN_FILE.captures(name))
                 && let Some(file) = entry.metadata().ok().filter(fs::Metadata::is_file)
@@ -85,10 +106,15 @@ impl Store {
 
     /// A name that no incident has.
     pub fn new_name(&self, unix_ns: i64) -> String {
-        let (stem, taken) = (units::utc(unix_ns, "offwake-incident-%Y%m%d-%H%M%S"), self.incidents());
+        let (stem, taken) = (
+            units::utc(unix_ns, "offwake-incident-%Y%m%d-%H%M%S"),
+            self.incidents(),
+        );
         let mut names = (2..).map(|number| format!("{stem}-{number}"));
         match taken.contains_key(&stem) {
-            true => names.find(|name| !taken.contains_key(name)).unwrap_or_default(),
+            true => names
+                .find(|name| !taken.contains_key(name))
+                .unwrap_or_default(),
             false => stem,
         }
     }
@@ -108,11 +134,24 @@ impl Store {
     }
 
     /// Writes or replaces one of an incident's files. On a full disk it may free as much as it needs.
-    pub fn write(&self, name: &str, ending: &str, content: &[u8], may_free: bool) -> io::Result<PathBuf> {
-        let (path, size) = (self.directory.join(format!("{name}.{ending}")), content.len() as u64);
+    pub fn write(
+        &self,
+        name: &str,
+        ending: &str,
+        content: &[u8],
+        may_free: bool,
+    ) -> io::Result<PathBuf> {
+        let (path, size) = (
+            self.directory.join(format!("{name}.{ending}")),
+            content.len() as u64,
+        );
         let incidents = self.incidents();
         let bytes = |files: &Vec<(PathBuf, u64)>| -> u64 {
-            files.iter().filter(|file| file.0 != path).map(|file| file.1).sum()
+            files
+                .iter()
+                .filter(|file| file.0 != path)
+                .map(|file| file.1)
+                .sum()
         };
         if incidents.get(name).map_or(0, bytes) + size > self.budget_bytes {
             return Err(io::Error::other("it alone would exceed --budget"));
@@ -132,5 +171,8 @@ impl Store {
 }
 
 fn is_full(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+    matches!(
+        error.kind(),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+    )
 }

@@ -48,7 +48,10 @@ fn loss(loss: &Loss) -> Value {
 }
 
 pub fn losses(capture: &Capture) -> Value {
-    let counts = capture.losses.iter().map(|loss| (loss.kind.id(), loss.count));
+    let counts = capture
+        .losses
+        .iter()
+        .map(|loss| (loss.kind.id(), loss.count));
     json!(BTreeMap::from_iter(counts))
 }
 

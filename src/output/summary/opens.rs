@@ -91,9 +91,14 @@ fn rows(diagnoses: &Diagnoses, timeline: &Timeline) -> Vec<String> {
     let (events, more) = timeline.events(diagnoses.capture, MAX_EVENTS);
     let events = events.iter().map(|&(offset_ns, event)| {
         let offset = format!("+{}", duration(offset_ns));
-        (offset_ns, format!("{offset:>9} {:7}  {}", "", words::state_event(event)))
+        (
+            offset_ns,
+            format!("{offset:>9} {:7}  {}", "", words::state_event(event)),
+        )
     });
-    let steps = steps.iter().map(|shown| (shown.offset_ns, step(diagnoses, shown)));
+    let steps = steps
+        .iter()
+        .map(|shown| (shown.offset_ns, step(diagnoses, shown)));
     let mut timed = Vec::from_iter(steps.chain(events));
     timed.sort_by_key(|(offset_ns, _)| *offset_ns);
     rows.extend(timed.into_iter().map(|(_, row)| row));

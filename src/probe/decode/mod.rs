@@ -82,7 +82,11 @@ pub fn event(bytes: &[u8], window: Window) -> Option<Record> {
                 event.id,
                 Stack {
                     frames,
-                    end: if event.truncated == 0 { End::Reached } else { End::TooDeep },
+                    end: if event.truncated == 0 {
+                        End::Reached
+                    } else {
+                        End::TooDeep
+                    },
                 },
             )
         }
@@ -99,7 +103,11 @@ pub fn event(bytes: &[u8], window: Window) -> Option<Record> {
                 event.id,
                 Stack {
                     frames,
-                    end: if event.truncated == 0 { End::PointersEnded } else { End::TooDeep },
+                    end: if event.truncated == 0 {
+                        End::PointersEnded
+                    } else {
+                        End::TooDeep
+                    },
                 },
             )
         }

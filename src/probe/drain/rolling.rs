@@ -12,7 +12,10 @@ impl Probes<'_> {
     /// The threads that may be in a wait or an open. On a healthy host that is often none.
     fn gated_threads(&self) -> Result<Vec<types::thread>> {
         let maps = &self.skel.maps;
-        let gate = maps.data_gate_data.as_ref().map_or(&[][..], |data| &data.gate);
+        let gate = maps
+            .data_gate_data
+            .as_ref()
+            .map_or(&[][..], |data| &data.gate);
         if gate.iter().fold(0, |any, count| any | count) == 0 {
             return Ok(Vec::new());
         }

@@ -37,7 +37,10 @@ impl Unwinding {
             granted_at_ns: 0,
             census_at_ns: 0,
         };
-        (unwinding, (request.unwind == Unwind::Full).then_some(sender))
+        (
+            unwinding,
+            (request.unwind == Unwind::Full).then_some(sender),
+        )
     }
 
     /// `None` for a stack that is too deep for a memo.
@@ -60,7 +63,16 @@ impl Unwinding {
             }
         }
         let way = ways.iter().position(|&stack| stack == lesson.stack)? as u64;
-        Some((stack_memo_key { space, ip, sp, lr, way }, memo))
+        Some((
+            stack_memo_key {
+                space,
+                ip,
+                sp,
+                lr,
+                way,
+            },
+            memo,
+        ))
     }
 }
 

@@ -106,7 +106,10 @@ pub fn event(
             let (change, detail) = read_notice(operation, names);
             (Some(change), detail)
         }
-        _ => (change(operation, status.as_deref()), name(names, operation.detail)),
+        _ => (
+            change(operation, status.as_deref()),
+            name(names, operation.detail),
+        ),
     };
     let is_timed = has(operation, flag::HAS_LATENCY);
     Event {

@@ -29,11 +29,15 @@ fn check_host(query: &Query) -> Result<()> {
         bail!(lack);
     }
     // Hidden addresses leave the names readable only through sysfs.
-    let has = |function, module| host.symbols.has(function) || Path::new("/sys/module").join(module).exists();
+    let has = |function, module| {
+        host.symbols.has(function) || Path::new("/sys/module").join(module).exists()
+    };
     let (has_client, has_server) = (has("nfs_fhget", "nfs"), has("nfsd_dispatch", "nfsd"));
     match (query.on_server, has_client, has_server) {
         (true, _, false) => bail!("nfsd is not loaded here; start the server, or drop --nfsd"),
-        (false, false, true) => bail!("the NFS client is not loaded here; for the server use --nfsd"),
+        (false, false, true) => {
+            bail!("the NFS client is not loaded here; for the server use --nfsd")
+        }
         (false, false, _) => bail!("the NFS client is not loaded here; mount something first"),
         _ => {}
     }
@@ -126,7 +130,11 @@ fn choose_programs(skel: &mut OpenProtocolSkel, query: &Query) {
         program.set_autoload(wanted);
     }
     // This one is typed, for speed, and so would fail the load on a kernel that lacks it.
-    if programs.on_handle.set_attach_target(0, Some(HANDLE_TRACEPOINT.into())).is_err() {
+    if programs
+        .on_handle
+        .set_attach_target(0, Some(HANDLE_TRACEPOINT.into()))
+        .is_err()
+    {
         programs.on_handle.set_autoload(false);
     }
 }

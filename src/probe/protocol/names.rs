@@ -49,7 +49,10 @@ impl Names {
 
     /// Asks our own mount table, then the process's, then init's.
     fn search_mounts<T>(&mut self, pid: u32, find: impl Fn(&MountTable) -> Option<T>) -> Option<T> {
-        if self.mounts_read_at.is_none_or(|at| at.elapsed() > MOUNT_TABLE_LIFETIME) {
+        if self
+            .mounts_read_at
+            .is_none_or(|at| at.elapsed() > MOUNT_TABLE_LIFETIME)
+        {
             self.mount_tables.clear();
             self.mounts_read_at = Some(Instant::now());
         }
@@ -71,12 +74,15 @@ impl Names {
         });
         // One that has just been unmounted keeps the name that it had.
         self.mount_points.extend(listed.map(|path| (device, path)));
-        (self.mount_points.get(&device).cloned()).unwrap_or_else(|| format!("[{}]", device_name(device)))
+        (self.mount_points.get(&device).cloned())
+            .unwrap_or_else(|| format!("[{}]", device_name(device)))
     }
 
     fn path(&mut self, event: &path_event) -> String {
         let names = event.names.get(..event.length as usize).unwrap_or_default();
-        let names = names.rsplit(|&byte| byte == 0).filter(|name| !name.is_empty());
+        let names = names
+            .rsplit(|&byte| byte == 0)
+            .filter(|name| !name.is_empty());
         let within = String::from_iter(names.map(|name| format!("/{}", text(name))));
         let device = device_name(event.device);
         match path_end(event.end) {

@@ -1,8 +1,8 @@
 //! The operations of NFS and its side protocols, by the numbers that the programs give them.
 
 use crate::capture::Change;
-use crate::probe::decode::statuses::{self, nth};
 use crate::probe::decode::names;
+use crate::probe::decode::statuses::{self, nth};
 use crate::probe::sys::protocol::types::family;
 
 const FAMILY_SIZE: u16 = 128;
@@ -96,9 +96,16 @@ impl Op {
             "SEQUENCE" if self.family() == family::FAMILY_V4_CLIENT => Change::LeaseRenewed,
             "CB_NULL" | "CB_COMPOUND" | "NLM_GRANTED" | "NLM_GRANTED_MSG" => Change::Callback,
             "NLM_SM_NOTIFY" | "NLM_FREE_ALL" => Change::Recovery,
-            "SETCLIENTID" | "SETCLIENTID_CONFIRM" | "EXCHANGE_ID" | "CREATE_SESSION"
-            | "DESTROY_SESSION" | "DESTROY_CLIENTID" | "BIND_CONN_TO_SESSION"
-            | "RECLAIM_COMPLETE" | "TEST_STATEID" | "FREE_STATEID" => Change::Session,
+            "SETCLIENTID"
+            | "SETCLIENTID_CONFIRM"
+            | "EXCHANGE_ID"
+            | "CREATE_SESSION"
+            | "DESTROY_SESSION"
+            | "DESTROY_CLIENTID"
+            | "BIND_CONN_TO_SESSION"
+            | "RECLAIM_COMPLETE"
+            | "TEST_STATEID"
+            | "FREE_STATEID" => Change::Session,
             _ => return None,
         })
     }
@@ -107,7 +114,9 @@ impl Op {
 /// The name in upper case, or advice.
 pub fn parse(name: &str) -> Result<String, String> {
     let name = name.to_uppercase();
-    let known = FAMILIES.iter().flat_map(|names| names.split_ascii_whitespace());
+    let known = FAMILIES
+        .iter()
+        .flat_map(|names| names.split_ascii_whitespace());
     let known = known.filter(|&known| known != "-");
     match known.min_by_key(|known| strsim::levenshtein(known, &name)) {
         Some(nearest) if nearest != name => Err(format!(

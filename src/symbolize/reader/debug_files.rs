@@ -16,9 +16,15 @@ fn open(path: &Path) -> Option<Elf> {
 
 /// In the layouts of /usr/lib/debug and of debuginfod's cache.
 pub fn by_build_id(directory: &Path, build_id: &str) -> Option<Elf> {
-    build_id.bytes().all(|digit| digit.is_ascii_hexdigit()).then_some(())?;
+    build_id
+        .bytes()
+        .all(|digit| digit.is_ascii_hexdigit())
+        .then_some(())?;
     let (head, rest) = build_id.split_at_checked(2)?;
-    let names = [format!(".build-id/{head}/{rest}.debug"), format!("{build_id}/debuginfo")];
+    let names = [
+        format!(".build-id/{head}/{rest}.debug"),
+        format!("{build_id}/debuginfo"),
+    ];
     let mut found = names.iter().filter_map(|name| open(&directory.join(name)));
     found.find(|elf| elf.build_id.as_deref() == Some(build_id))
 }
@@ -29,11 +35,21 @@ fn index(directories: &[OsString]) -> AHashMap<String, (u64, PathBuf)> {
     let mut pending = Vec::from_iter(directories.iter().map(PathBuf::from));
     let mut entries_left = MAX_ENTRIES_SEARCHED;
     while let Some(directory) = pending.pop() {
-        for entry in fs::read_dir(directory).into_iter().flatten().flatten().take(entries_left) {
+        for entry in fs::read_dir(directory)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .take(entries_left)
+        {
             entries_left -= 1;
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 pending.push(entry.path());
-            } else if let Some(Elf { build_id: Some(id), dwarf_bytes, .. }) = open(&entry.path()) {
+            } else if let Some(Elf {
+                build_id: Some(id),
+                dwarf_bytes,
+                ..
+            }) = open(&entry.path())
+            {
                 let best = files.entry(id).or_default();
                 *best = (dwarf_bytes, entry.path()).max(best.clone());
             }
@@ -48,7 +64,14 @@ pub struct DebugFiles(Option<AHashMap<String, (u64, PathBuf)>>);
 impl DebugFiles {
     pub fn search(&mut self, directories: &[OsString], build_id: &str) -> Option<Elf> {
         let mut laid_out = directories.iter().map(Path::new);
-        (laid_out.find_map(|directory| by_build_id(directory, build_id)))
-            .or_else(|| open(&self.0.get_or_insert_with(|| index(directories)).get(build_id)?.1))
+        (laid_out.find_map(|directory| by_build_id(directory, build_id))).or_else(|| {
+            open(
+                &self
+                    .0
+                    .get_or_insert_with(|| index(directories))
+                    .get(build_id)?
+                    .1,
+            )
+        })
     }
 }

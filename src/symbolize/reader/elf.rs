@@ -36,7 +36,11 @@ pub struct Elf {
 pub fn open_plain_file(path: &Path) -> Option<File> {
     fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
     let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
-    File::options().read(true).custom_flags(flags).open(path).ok()
+    File::options()
+        .read(true)
+        .custom_flags(flags)
+        .open(path)
+        .ok()
 }
 
 /// Tries the path as the process sees it, as we and its parent do, then the mapping itself.
@@ -71,7 +75,9 @@ pub fn function(name: &str, source: Option<&CodeInfo>) -> Function {
     Function {
         name: cut(name),
         file: source.map(|source| cut(&source.to_path().to_string_lossy())),
-        line: source.and_then(|source| source.line).filter(|&line| line > 0),
+        line: source
+            .and_then(|source| source.line)
+            .filter(|&line| line > 0),
     }
 }
 
@@ -104,8 +110,13 @@ impl Elf {
     /// Looks where the process would, and then where we would.
     pub fn with_debug_file(mut self, pid: u32) -> Self {
         if let Some(build_id) = self.build_id.as_ref().filter(|_| self.dwarf_bytes == 0) {
-            let roots = [format!("/proc/{pid}/root/usr/lib/debug"), "/usr/lib/debug".into()];
-            let found = roots.iter().find_map(|root| by_build_id(Path::new(root), build_id));
+            let roots = [
+                format!("/proc/{pid}/root/usr/lib/debug"),
+                "/usr/lib/debug".into(),
+            ];
+            let found = roots
+                .iter()
+                .find_map(|root| by_build_id(Path::new(root), build_id));
             self.debug_file = found.map(Box::new);
         }
         self
@@ -116,7 +127,10 @@ impl Elf {
     }
 
     pub fn address_of(&self, offset: u64) -> Option<u64> {
-        let (range, address) = self.segments.iter().find(|segment| segment.0.contains(&offset))?;
+        let (range, address) = self
+            .segments
+            .iter()
+            .find(|segment| segment.0.contains(&offset))?;
         address.checked_add(offset - range.start)
     }
 
@@ -132,7 +146,9 @@ impl Elf {
             debug_syms: reads_dwarf,
             ..source::Elf::new(format!("/proc/self/fd/{}", self.file.as_raw_fd()))
         });
-        let found = self.symbolizer.symbolize_single(&source, Input::VirtOffset(address));
+        let found = self
+            .symbolizer
+            .symbolize_single(&source, Input::VirtOffset(address));
         let symbol = found.ok()?.into_sym()?;
         let inlined = symbol.inlined.iter().take(MAX_INLINED);
         let inlined = inlined.map(|inner| function(&inner.name, inner.code_info.as_ref()));
@@ -143,7 +159,12 @@ impl Elf {
     pub fn place(&self, address: u64, max_dwarf_bytes: u64) -> Place {
         let files = self.debug_file.as_deref().into_iter().chain([self]);
         // Broken DWARF leaves the symbol table.
-        let mut tries = files.flat_map(|elf| [(elf, (1..=max_dwarf_bytes).contains(&elf.dwarf_bytes)), (elf, false)]);
+        let mut tries = files.flat_map(|elf| {
+            [
+                (elf, (1..=max_dwarf_bytes).contains(&elf.dwarf_bytes)),
+                (elf, false),
+            ]
+        });
         let functions = tries.find_map(|(elf, reads_dwarf)| elf.look_up(address, reads_dwarf));
         Place {
             address: Some(address),

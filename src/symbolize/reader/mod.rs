@@ -99,7 +99,13 @@ impl Reader {
         map
     }
 
-    fn names(&mut self, id: Id, binary: &Binary, offsets: &[u64], max_dwarf_bytes: u64) -> Option<Names> {
+    fn names(
+        &mut self,
+        id: Id,
+        binary: &Binary,
+        offsets: &[u64],
+        max_dwarf_bytes: u64,
+    ) -> Option<Names> {
         if binary.source == CodeSource::Generated {
             let map = self.perf_map(id, binary);
             return Some(Names {
@@ -110,7 +116,9 @@ impl Reader {
         let elf = self.elf(id, binary)?;
         let places = offsets.iter().map(|&offset| {
             let address = elf.address_of(offset);
-            address.map(|address| elf.place(address, max_dwarf_bytes)).unwrap_or_default()
+            address
+                .map(|address| elf.place(address, max_dwarf_bytes))
+                .unwrap_or_default()
         });
         Some(Names {
             places: places.collect(),
@@ -137,10 +145,20 @@ impl Reader {
             *self = Self::default();
         }
         match question {
-            Question::Names { id, binary, offsets, max_dwarf_bytes } => {
+            Question::Names {
+                id,
+                binary,
+                offsets,
+                max_dwarf_bytes,
+            } => {
                 json!(self.names(id, &binary, &offsets, max_dwarf_bytes))
             }
-            Question::Unwind { id, binary, start, bytes } => {
+            Question::Unwind {
+                id,
+                binary,
+                start,
+                bytes,
+            } => {
                 let mut stack = StackCopy {
                     base: start.registers.sp,
                     bytes: vec![0; bytes],
@@ -148,12 +166,21 @@ impl Reader {
                 let read = input.read_exact(&mut stack.bytes).ok();
                 json!(read.and_then(|()| self.unwind(id, &binary, &start, &stack)))
             }
-            Question::DebugNames { directories, build_id, addresses } => {
+            Question::DebugNames {
+                directories,
+                build_id,
+                addresses,
+            } => {
                 let found = self.debug_files.search(&directories, &build_id);
-                let places = |elf: Elf| Vec::from_iter(addresses.iter().map(|&at| elf.place(at, u64::MAX)));
+                let places =
+                    |elf: Elf| Vec::from_iter(addresses.iter().map(|&at| elf.place(at, u64::MAX)));
                 json!(found.map(places))
             }
-            Question::Entries { function, path, pid } => json!(search::entries(&function, path, pid)),
+            Question::Entries {
+                function,
+                path,
+                pid,
+            } => json!(search::entries(&function, path, pid)),
         }
     }
 }
@@ -161,8 +188,20 @@ impl Reader {
 pub fn serve() -> io::Result<()> {
     let most = Some(MAX_HEAP_BYTES);
     // A lower limit that we inherited stays.
-    let _ = setrlimit(Resource::Data, Rlimit { current: most, maximum: most });
-    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    let _ = setrlimit(
+        Resource::Data,
+        Rlimit {
+            current: most,
+            maximum: most,
+        },
+    );
+    let _ = setrlimit(
+        Resource::Core,
+        Rlimit {
+            current: Some(0),
+            maximum: Some(0),
+        },
+    );
     let mut reader = Reader::default();
     child::serve(|question, input| reader.answer(question, input))
 }

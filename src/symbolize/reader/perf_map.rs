@@ -23,12 +23,23 @@ pub struct PerfMap {
 fn open(pid: u32) -> Option<File> {
     let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
     let status = String::from_utf8_lossy(&status);
-    let last = |name: &str| status.rsplit_once(name)?.1.lines().next()?.rsplit('\t').next();
+    let last = |name: &str| {
+        status
+            .rsplit_once(name)?
+            .1
+            .lines()
+            .next()?
+            .rsplit('\t')
+            .next()
+    };
     let inside = last("\nNSpid:").map(|own| format!("/proc/{pid}/root/tmp/perf-{own}.map"));
     let user = last("\nUid:").and_then(|user| user.parse::<u32>().ok());
     let paths = inside.into_iter().chain([format!("/tmp/perf-{pid}.map")]);
     paths.map(PathBuf::from).find_map(|path| {
-        let owner = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file)?.uid();
+        let owner = fs::symlink_metadata(&path)
+            .ok()
+            .filter(fs::Metadata::is_file)?
+            .uid();
         (owner == 0 || user.is_none_or(|user| owner == user)).then(|| open_plain_file(&path))?
     })
 }
@@ -69,7 +80,8 @@ impl PerfMap {
     }
 
     pub fn is_python(&self, address: u64) -> bool {
-        self.name(address).is_some_and(|name| name.starts_with("py::"))
+        self.name(address)
+            .is_some_and(|name| name.starts_with("py::"))
     }
 
     pub fn place(&self, address: u64) -> Place {

@@ -25,11 +25,17 @@ fn mapped_files(pid: u32) -> Vec<Vec<PathBuf>> {
     let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
     let maps = String::from_utf8_lossy(&maps);
     let files = maps.lines().filter_map(|line| {
-        let (range, rest) = line.split_once(' ').filter(|parts| parts.1.starts_with("r-xp"))?;
+        let (range, rest) = line
+            .split_once(' ')
+            .filter(|parts| parts.1.starts_with("r-xp"))?;
         let (start, end) = range.split_once('-')?;
         let (start, path) = (start.trim_start_matches('0'), &rest[rest.find('/')?..]);
         Some(vec![
-            format!("/proc/{pid}/map_files/{start}-{}", end.trim_start_matches('0')).into(),
+            format!(
+                "/proc/{pid}/map_files/{start}-{}",
+                end.trim_start_matches('0')
+            )
+            .into(),
             format!("/proc/{pid}/root{path}").into(),
         ])
     });
@@ -56,14 +62,23 @@ pub fn entries(function: &str, path: Option<OsString>, pid: u32) -> Vec<Found> {
     let files = path.map_or_else(|| mapped_files(pid), |path| vec![vec![path.into()]]);
     let mut seen = BTreeSet::new();
     let found = files.into_iter().filter_map(|ways| {
-        let (file, path) = ways.into_iter().find_map(|path| Some((open_plain_file(&path)?, path)))?;
+        let (file, path) = ways
+            .into_iter()
+            .find_map(|path| Some((open_plain_file(&path)?, path)))?;
         let identity = file.metadata().map(|file| (file.dev(), file.ino())).ok()?;
-        let elf = seen.insert(identity).then(|| Elf::new(file))??.with_debug_file(pid);
-        Some(entries_in(&elf, function).into_iter().map(move |offset| Found {
-            path: path.clone().into(),
-            file: identity,
-            offset,
-        }))
+        let elf = seen
+            .insert(identity)
+            .then(|| Elf::new(file))??
+            .with_debug_file(pid);
+        Some(
+            entries_in(&elf, function)
+                .into_iter()
+                .map(move |offset| Found {
+                    path: path.clone().into(),
+                    file: identity,
+                    offset,
+                }),
+        )
     });
     found.flatten().collect()
 }

@@ -103,7 +103,7 @@ def test_prometheus_scrapes_it_and_the_alert_fires(lab, undo):
     for _ in range(40):  # More than it keeps open.
         undo.enter_context(socket.create_connection((address.hostname, address.port)))
     path.read_bytes()
-    lab.prepare_victim(path.with_name("other").touch)
+    lab.prepare_victim(path.with_name("other").read_bytes)
     lab.kill_server()
     undo.callback(lab.victim.kill)
     lab.victim.release_until_in("nfs4_atomic_open")
