@@ -158,7 +158,8 @@ static __noinline int snapshot_sleeper(struct task_struct *task)
 	snapshot->tid = visible_id(scratch->subject.task);
 	if (!snapshot->tid || !prepare_snapshot(scratch, task))
 		return 0;
-	bool is_young = window_state == WINDOW_OPEN && bpf_ktime_get_ns() - start_ns < config.slow_ns / 4;
+	bool is_young =
+		window_state == WINDOW_OPEN && bpf_ktime_get_ns() - start_ns < config.slow_ns / 4;
 
 	if (is_young || !may_take_snapshot()) {
 		has_new_sleepers = true;

@@ -157,7 +157,8 @@ static __always_inline u64 binary_id(u32 slot, u64 task_address, u64 area_addres
 }
 
 /* The subject's executable mapping at this address, or NULL. */
-static __always_inline struct vm_area_struct *code_at(u32 slot, struct scratch *scratch, u64 address)
+static __always_inline struct vm_area_struct *code_at(u32 slot, struct scratch *scratch,
+						      u64 address)
 {
 	struct mm_struct *mm = (void *)scratch->subject.mm;
 	struct vm_area_struct *area = (void *)search_mappings(slot, (u64)mm, address);

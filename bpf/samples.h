@@ -6,12 +6,14 @@
 /* By the cookie that user space gave the probe. */
 u64 calls[MAX_COUNTED];
 
-/* A timer's interrupt, which can't overlap the scheduler's tracepoints, and so shares their slot. */
+/* A timer's interrupt, which can't overlap the scheduler's tracepoints, and so shares their slot.
+ */
 SEC("perf_event")
 int on_sample(void *ctx)
 {
-	struct scratch *scratch =
-		window_state == WINDOW_OPEN && current_is_selected() ? scratch_in(SLOT_SCHED) : NULL;
+	struct scratch *scratch = window_state == WINDOW_OPEN && current_is_selected() ?
+					  scratch_in(SLOT_SCHED) :
+					  NULL;
 
 	if (!scratch)
 		return 0;

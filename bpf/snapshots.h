@@ -38,7 +38,8 @@ static __always_inline bool prepare_snapshot(struct scratch *scratch, struct tas
 		(struct user_registers){ saved->pc, saved->sp, saved->regs[30], saved->regs[29] };
 #endif
 	snapshot->kind = EVENT_SNAPSHOT;
-	snapshot->space = mix(mix(mix(subject->mm, subject->exec_id), subject->pid), task->mm->exec_vm);
+	snapshot->space =
+		mix(mix(mix(subject->mm, subject->exec_id), subject->pid), task->mm->exec_vm);
 	return is_64_bit(saved);
 }
 
@@ -102,7 +103,8 @@ static __always_inline void announce_space(u32 slot, struct scratch *scratch)
 
 	scratch->next_address = 1;
 	for (int block = 0; block < RANGE_BLOCKS && announce_ranges(slot); block++)
-		/* Of too many mappings, those between the program and its libraries are left out. */
+		/* Of too many mappings, those between the program and its libraries are left out.
+		 */
 		if (block == RANGE_BLOCKS / 2)
 			scratch->next_address = libraries;
 	bpf_map_update_elem(&announced, &space, &yes, BPF_ANY);
@@ -203,7 +205,8 @@ static __always_inline bool wants_snapshot(struct wait *wait)
 	       (config.unwind == UNWIND_SLOW || wait->flags & WAIT_BEGAN_EARLIER);
 }
 
-/* Gives a wait that has just ended the snapshot that was taken of it, or will be as its open ends. */
+/* Gives a wait that has just ended the snapshot that was taken of it, or will be as its open ends.
+ */
 static __always_inline void use_snapshot(struct thread *thread, u32 tid, bool is_slow)
 {
 	struct wait *wait = &thread->wait;

@@ -97,11 +97,13 @@ __noinline long inode_of_call(u32 op, u64 arguments, u64 data)
 	if ((op == op_of(FAMILY_V4_CLIENT, CLNT_CREATE) ||
 	     op == op_of(FAMILY_V4_CLIENT, CLNT_SYMLINK)) &&
 	    bpf_core_field_exists(struct nfs4_create_arg, dir_fh))
-		return inode_around((u64)BPF_CORE_READ((struct nfs4_create_arg *)arguments, dir_fh));
+		return inode_around(
+			(u64)BPF_CORE_READ((struct nfs4_create_arg *)arguments, dir_fh));
 	if (op / FAMILY_SIZE == FAMILY_V4_CLIENT)
 		return inode_around(read_word(after_session));
-	return inode_around(arguments) ?:
-		       inode_around(read_word(arguments)) ?: inode_around(read_word(after_session));
+	return inode_around(arguments)			  ?:
+		       inode_around(read_word(arguments)) ?:
+							    inode_around(read_word(after_session));
 }
 
 static __always_inline void find_file(struct labels *labels, struct rpc_task *call)
@@ -162,7 +164,8 @@ int on_call_end(u64 *ctx)
 	struct rpc_rqst *request = call->tk_rqstp;
 	const struct rpc_procinfo *procedure = call->tk_msg.rpc_proc;
 	/* Not cl_prog, which for callbacks is whatever the client chose. */
-	enum family family = family_of(call->tk_client->cl_program->number, call->tk_client->cl_vers);
+	enum family family =
+		family_of(call->tk_client->cl_program->number, call->tk_client->cl_vers);
 
 	if (family == FAMILIES || is_callback(family, procedure->p_proc) != config.on_server)
 		return 0;

@@ -97,11 +97,13 @@ __noinline int announce_path(u64 id, u64 dentry_address, u64 inode_address, u32 
 	path->kind = EVENT_PATH;
 	path->id = id;
 	path->inode = BPF_CORE_READ(inode, i_ino);
-	path->device = dentry ? BPF_CORE_READ(dentry, d_sb, s_dev) : BPF_CORE_READ(inode, i_sb, s_dev);
+	path->device =
+		dentry ? BPF_CORE_READ(dentry, d_sb, s_dev) : BPF_CORE_READ(inode, i_sb, s_dev);
 	path->end = dentry ? PATH_CUT : PATH_DISCONNECTED;
 	path->pid = pid;
 	path->length = path->source[0] = 0;
-	long copied = name ? bpf_probe_read_kernel_str(path->names, MAX_NAME_BYTES, (void *)name) : 0;
+	long copied =
+		name ? bpf_probe_read_kernel_str(path->names, MAX_NAME_BYTES, (void *)name) : 0;
 
 	if (copied > 0)
 		path->length = copied;

@@ -36,7 +36,8 @@ static __always_inline u64 server_of(struct nfs_client *client)
 SEC("raw_tp")
 int on_delegation_taken(u64 *ctx)
 {
-	return notify(NOTICE_DELEGATION_GRANTED, server_of(client_of((void *)ctx[0])), ctx[0], 0, 0);
+	return notify(NOTICE_DELEGATION_GRANTED, server_of(client_of((void *)ctx[0])), ctx[0], 0,
+		      0);
 }
 
 SEC("raw_tp")

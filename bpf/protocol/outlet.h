@@ -68,15 +68,17 @@ static __always_inline enum family family_of(u32 program, u32 version)
 static __always_inline bool is_callback(enum family family, u32 procedure)
 {
 	return family == FAMILY_CALLBACK ||
-	       (family == FAMILY_NLM && (procedure == NLM_GRANTED ||
-					 (procedure >= NLM_GRANTED_MSG && procedure < NLM_GRANTED_RES)));
+	       (family == FAMILY_NLM &&
+		(procedure == NLM_GRANTED ||
+		 (procedure >= NLM_GRANTED_MSG && procedure < NLM_GRANTED_RES)));
 }
 
 static __always_inline void read_lock_status(struct operation *operation, struct nlm_res *result)
 {
 	u32 procedure = operation->labels.op % FAMILY_SIZE;
 
-	if (procedure < NLM_TEST || procedure > NLM_UNLOCK || !bpf_core_field_exists(result->status))
+	if (procedure < NLM_TEST || procedure > NLM_UNLOCK ||
+	    !bpf_core_field_exists(result->status))
 		return;
 	operation->status = __builtin_bswap32(BPF_CORE_READ(result, status));
 	operation->flags |= HAS_STATUS;
@@ -185,7 +187,8 @@ static __noinline int deliver(struct operation *operation)
 		return 0;
 #pragma unroll
 	for (int i = 0; i < sizeof(key) / 8; i++)
-		((u64 *)&key)[i] = ((u64 *)&operation->labels)[i] & ((volatile u64 *)&config.kept)[i];
+		((u64 *)&key)[i] =
+			((u64 *)&operation->labels)[i] & ((volatile u64 *)&config.kept)[i];
 	struct sum *sum = add_time(sums, &key, MEASURE_LATENCY, operation->latency_ns);
 
 	if (!sum)

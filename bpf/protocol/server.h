@@ -76,7 +76,8 @@ int on_request(u64 *ctx)
 	enum family family = family_of(call->rq_prog, call->rq_vers);
 	struct request *request = new_request();
 
-	if (!request || family == FAMILIES || is_callback(family, call->rq_proc) == config.on_server)
+	if (!request || family == FAMILIES ||
+	    is_callback(family, call->rq_proc) == config.on_server)
 		return 0;
 	struct operation *operation = &request->operation;
 
@@ -221,9 +222,9 @@ int on_compound_step(u64 *ctx)
 	bool is_shown = config.operations && passes(operation, rule);
 
 	if ((is_shown || config.compounds) && number != OP_SEQUENCE)
-		note_file(request, (void *)request->results +
-					   bpf_core_field_offset(struct nfsd4_compoundres,
-								 cstate.current_fh));
+		note_file(request,
+			  (void *)request->results + bpf_core_field_offset(struct nfsd4_compoundres,
+									   cstate.current_fh));
 	if (is_shown)
 		deliver(operation);
 	if (config.compounds) {

@@ -130,6 +130,6 @@ struct path_event {
 	u32 end;
 	u32 pid; /* of a process that may see the mount */
 	u32 length;
-	u8 source[MAX_NAME_BYTES]; /* on NFS, the root's name at the server */
+	u8 source[MAX_NAME_BYTES];		   /* on NFS, the root's name at the server */
 	u8 names[MAX_PATH_BYTES + MAX_NAME_BYTES]; /* innermost first, each ending in NUL */
 };

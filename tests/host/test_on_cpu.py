@@ -11,7 +11,19 @@ from support import assert_refused, near, run_tool, source_line, total_ns, trace
 
 def test_the_split_and_the_hottest_line_agree_with_the_program_and_perf(start, tmp_path):
     spinner, data = start("spinner", 60), tmp_path / "perf.data"
-    record = ["perf", "record", "-q", "-e", "cpu-clock", "-F", "99", "-o", data, "-p", str(spinner.pid)]
+    record = [
+        "perf",
+        "record",
+        "-q",
+        "-e",
+        "cpu-clock",
+        "-F",
+        "99",
+        "-o",
+        data,
+        "-p",
+        str(spinner.pid),
+    ]
     perf = subprocess.Popen(record)
     with tracing("--on-cpu", "-p", spinner.pid, ends_itself=True) as trace:
         spinner.finish()
@@ -19,12 +31,16 @@ def test_the_split_and_the_hottest_line_agree_with_the_program_and_perf(start, t
 
     cpu = trace.json["on_cpu"]
     # The waits for a CPU belong to whatever else this machine is doing.
-    assert cpu["running_ns"] / (cpu["running_ns"] + cpu["blocked_ns"]) == pytest.approx(0.3, abs=0.05)
+    assert cpu["running_ns"] / (cpu["running_ns"] + cpu["blocked_ns"]) == pytest.approx(
+        0.3, abs=0.05
+    )
     whole_ns = cpu["running_ns"] + cpu["runqueue_ns"] + cpu["blocked_ns"]
     assert whole_ns == near(trace.json["window_ns"], 0.05)
     assert total_ns(trace.lines) == near(whole_ns, 0.001)
     assert cpu["blocked_ns"] == trace.json["blocked_ns"]
-    assert total_ns(line for line in trace.lines if line.waker == "[running]") == near(cpu["running_ns"], 0.001)
+    assert total_ns(line for line in trace.lines if line.waker == "[running]") == near(
+        cpu["running_ns"], 0.001
+    )
 
     hottest, line = cpu["functions"][0], source_line("spinner.c", "the scan")
     assert (hottest["function"], hottest["lines"][0]["line"]) == ("scan_queue", line)
@@ -52,7 +68,9 @@ def test_calls_are_counted_exactly_and_only_in_the_chosen(start):
 
 
 def test_a_command_is_counted_from_its_start():
-    trace = traced("--count", "scan_queue", "--", WORKLOADS / "spinner", 2, stdin=subprocess.DEVNULL)
+    trace = traced(
+        "--count", "scan_queue", "--", WORKLOADS / "spinner", 2, stdin=subprocess.DEVNULL
+    )
     scans = re.search(r"^\d+ (\d+)$", trace.stderr, re.MULTILINE)[1]
     assert trace.json["on_cpu"]["calls"][0]["calls"] == int(scans)
 

@@ -74,7 +74,9 @@ def test_a_full_disk_is_survived_and_the_incident_saved_later(record, tmp_path):
 
 def test_exec_gets_the_verdict_without_a_shell_and_is_killed_at_its_limit(record, tmp_path):
     directory = tmp_path / "$(touch owned); x"
-    hook = script(tmp_path / "my hook", f"env -0 >>{tmp_path}/env; sleep 600 & echo $! >{tmp_path}/pid; wait")
+    hook = script(
+        tmp_path / "my hook", f"env -0 >>{tmp_path}/env; sleep 600 & echo $! >{tmp_path}/pid; wait"
+    )
     watch = record("--exec", hook, "--exec-timeout", "1s", directory=directory)
     watch.until_said("killed at --exec-timeout")
     assert watch.stop() == 0
@@ -82,7 +84,10 @@ def test_exec_gets_the_verdict_without_a_shell_and_is_killed_at_its_limit(record
     given = [line.split("=", 1) for line in lines if line.startswith("OFFWAKE_")]
     environment, (capture,) = dict(given), watch.captures()
     assert len(given) == len(environment) == 6
-    assert (environment["OFFWAKE_CAPTURE"], environment["OFFWAKE_CAUSE"]) == (str(capture), "not-nfs")
+    assert (environment["OFFWAKE_CAPTURE"], environment["OFFWAKE_CAUSE"]) == (
+        str(capture),
+        "not-nfs",
+    )
     assert environment["OFFWAKE_REPORT"] == str(capture.with_suffix(".html"))
     assert environment["OFFWAKE_VERDICT"].startswith("sleep (")
     status = Path(f"/proc/{(tmp_path / 'pid').read_text().strip()}/status")
@@ -94,7 +99,9 @@ def test_sigkill_during_a_save_leaves_no_part(record, tmp_path):
     """strace holds the writer up with its content written, and not yet synced."""
     delay = "strace", "-fqo", "/dev/null", "-e", "trace=fsync", "-e", "inject=fsync:delay_enter=3s"
     watch = record(directory=tmp_path, prefix=("setsid", *delay))
-    (recorder,) = Path(f"/proc/{watch.process.pid}/task/{watch.process.pid}/children").read_text().split()
+    (recorder,) = (
+        Path(f"/proc/{watch.process.pid}/task/{watch.process.pid}/children").read_text().split()
+    )
 
     def writers():
         lists = Path(f"/proc/{recorder}/task").glob("*/children")
@@ -112,7 +119,11 @@ def test_sigkill_during_a_save_leaves_no_part(record, tmp_path):
 
 @pytest.mark.parametrize(
     ("request_bytes", "status"),
-    [(b"GET /metrics?x HTTP/1.0\r\n\r\n", b"200"), (b"GET / HTTP/1.1\r\n\r\n", b"404"), (b"\0\xff\r\n\r\n", b"400")],
+    [
+        (b"GET /metrics?x HTTP/1.0\r\n\r\n", b"200"),
+        (b"GET / HTTP/1.1\r\n\r\n", b"404"),
+        (b"\0\xff\r\n\r\n", b"400"),
+    ],
 )
 def test_requests_get_their_status(record, request_bytes, status):
     address = urlparse(record("--listen", ":0").url())

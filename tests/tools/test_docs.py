@@ -11,7 +11,12 @@ from stalls.programs import PROJECT, TOOL
 from support import examples
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-EXAMPLES = [example for page in PAGES for example in examples(page) if re.search(r"(^|\| |sudo )offwake-nfs ", example)]
+EXAMPLES = [
+    example
+    for page in PAGES
+    for example in examples(page)
+    if re.search(r"(^|\| |sudo )offwake-nfs ", example)
+]
 # Each ends an example that was parsed, and stopped only for what this machine lacks.
 LACKS = "root privileges|no such process|no running container|not loaded|can't be traced"
 # Root without capabilities can trace nothing. `now` would still list this machine's tasks.
@@ -34,6 +39,7 @@ def test_an_example(example, tmp_path):
         (tools / name).write_text(text)
         (tools / name).chmod(0o755)
     (tmp_path / "debug").mkdir()
+    shutil.copy(PROJECT / "tests/replay/hung-tasks.txt", tmp_path / "ticket.txt")
     for name in re.findall(r"[\w*/-]+\.offwake", example):
         path = tmp_path / name.replace("*", "web1")
         path.parent.mkdir(exist_ok=True)

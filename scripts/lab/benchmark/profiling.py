@@ -55,7 +55,12 @@ def perf(workload: Workload, flags: list[str]) -> tuple[int, int]:
     return outcome
 
 
-def compare(name: str, added: Callable[[tuple[int, int]], float], mine: tuple[int, int], theirs: tuple[int, int]) -> None:
+def compare(
+    name: str,
+    added: Callable[[tuple[int, int]], float],
+    mine: tuple[int, int],
+    theirs: tuple[int, int],
+) -> None:
     row(name, added(mine), "perf", added(theirs), 1)
     row("  its file, bytes", CAPTURE.stat().st_size, "perf", PERF_DATA.stat().st_size, 1 / 10)
 

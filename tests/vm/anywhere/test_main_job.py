@@ -8,7 +8,9 @@ from support import near, stalled
 
 
 @pytest.mark.parametrize("tool", os.environ["OFFWAKE_BINARIES"].split())
-@pytest.mark.parametrize(("scenario", "cause"), [("lease-recovery", "state-recovery"), ("dead-server", "rpc-wait")])
+@pytest.mark.parametrize(
+    ("scenario", "cause"), [("lease-recovery", "state-recovery"), ("dead-server", "rpc-wait")]
+)
 def test_the_verdict_the_time_and_the_whole_stack(tool, scenario, cause):
     trace = stalled(scenario, tool=tool)
     assert trace.json["causes"][0]["id"] == cause and trace.json["losses"] == {}

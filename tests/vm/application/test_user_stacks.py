@@ -27,11 +27,17 @@ def three_programs(lab, start):
 
 def ours(capture, pid):
     """Each frame's binary and offset, innermost first."""
-    pairs = [pair for pair in capture["pairs"] if capture["tasks"][pair["blocked"]["task"]]["pid"] == pid]
-    longest = max(pairs, key=lambda pair: pair["totals"]["blocked_ns"] * (pair["role"] == "in-scope"))
+    pairs = [
+        pair for pair in capture["pairs"] if capture["tasks"][pair["blocked"]["task"]]["pid"] == pid
+    ]
+    longest = max(
+        pairs, key=lambda pair: pair["totals"]["blocked_ns"] * (pair["role"] == "in-scope")
+    )
     frames = [capture["frames"][frame] for frame in capture["stacks"][longest["blocked"]["user"]]]
     assert frames[0]["name"] != "[truncated]"
-    return [(each["module"], each["offset"]) for each in reversed(frames) if not each.get("inlined")]
+    return [
+        (each["module"], each["offset"]) for each in reversed(frames) if not each.get("inlined")
+    ]
 
 
 def gdbs(pid):
@@ -41,7 +47,9 @@ def gdbs(pid):
     text = subprocess.run(argv, capture_output=True, text=True).stdout
     # An inlined function repeats its caller's registers.
     registers = dict.fromkeys(re.findall(r"^frame (\w+) (\w+)", text, re.M))
-    maps = re.findall(r"^(\w+)-(\w+) r-xp (\w+) .* (/.*)$", Path(f"/proc/{pid}/maps").read_text(), re.M)
+    maps = re.findall(
+        r"^(\w+)-(\w+) r-xp (\w+) .* (/.*)$", Path(f"/proc/{pid}/maps").read_text(), re.M
+    )
     return [
         (path, address - int(start, 16) + int(offset, 16))
         for address in (int(pc, 16) for pc, _ in registers)
@@ -77,7 +85,9 @@ def test_stacks_are_gdbs_while_blocked_and_after_the_return(lab, start):
         for program, truth in zip(programs, truths, strict=True):
             assert len(truth) >= 7 and ours(trace.capture, program.pid) == truth
         for name in "load_page", "Py_BytesMain", "execute_ex":
-            assert {line.blocked[0] for line in trace.having(name) if line.us > 400_000} == {"_start"}
+            assert {line.blocked[0] for line in trace.having(name) if line.us > 400_000} == {
+                "_start"
+            }
 
 
 def test_calls_are_counted_and_each_has_its_whole_stack(lab, start):

@@ -34,7 +34,9 @@ def sniffing():
         sniffer.send_signal(signal.SIGINT)
         sniffer.communicate()
     argv = ["tshark", "-n", "-r", path, "-d", "tcp.port==2049,rpc", "-O", "rpc,nfs"]
-    text = subprocess.check_output([*argv, "-Y", "nfs && rpc.msgtyp == 1 && rpc.procedure != 0"], text=True)
+    text = subprocess.check_output(
+        [*argv, "-Y", "nfs && rpc.msgtyp == 1 && rpc.procedure != 0"], text=True
+    )
     for reply in re.split(r"^Remote Procedure Call", text, flags=re.MULTILINE)[1:]:
         reply = re.sub(r"NFS\d_OK", "OK", reply)
         status = re.search(r"^    Status: (\w+)", reply, re.MULTILINE)[1]
@@ -88,7 +90,12 @@ def test_both_sides_agree_with_tshark(lab, watching, housework, undo, vers):
             assert (call["status"], call["peer"]) == (reply["status"], "127.0.0.1")
     assert [replies[xid]["tag"] for xid in (1, 2, 3)] == ["first", "second tag", "third"]
     # Only an idle client's renewals fall outside the time of the packet trace.
-    extra = {event["op"] for seen in (calls, served) for xid in seen.keys() - replies for event in seen[xid]}
+    extra = {
+        event["op"]
+        for seen in (calls, served)
+        for xid in seen.keys() - replies
+        for event in seen[xid]
+    }
     assert extra <= {"SEQUENCE", "RENEW", "DELEGRETURN", "PUTFH", "GETATTR"}
 
 
@@ -105,7 +112,10 @@ def test_changes_of_state_appear_in_order(lab, watching, vers):
     held = lab.open_on_server(locked)
     fcntl.lockf(held, fcntl.LOCK_EX)
     locker = lab.task("locker", lambda: fcntl.lockf(os.open(locked, os.O_RDWR), fcntl.LOCK_EX))
-    with watching("events", "--changes") as client, watching("events", "--nfsd", "--changes") as nfsd:
+    with (
+        watching("events", "--changes") as client,
+        watching("events", "--nfsd", "--changes") as nfsd,
+    ):
 
         def both_show(change):
             marks = [len(tracer.stdout) for tracer in (client, nfsd)]
@@ -149,7 +159,10 @@ def test_a_contended_lock_on_v3(lab, watching):
     held = lab.open_on_server(path)
     fcntl.lockf(held, fcntl.LOCK_EX)
     locker = lab.task("locker", lambda: fcntl.lockf(os.open(path, os.O_RDWR), fcntl.LOCK_EX))
-    with watching("events", "--changes") as client, watching("events", "--nfsd", "--changes") as nfsd:
+    with (
+        watching("events", "--changes") as client,
+        watching("events", "--nfsd", "--changes") as nfsd,
+    ):
         locker.release()
         until("the refusal", lambda: b"lock-denied" in client.stdout)
         fcntl.lockf(held, fcntl.LOCK_UN)
@@ -202,5 +215,3 @@ def test_a_reader_that_sleeps_costs_only_counted_events(undo):
 def test_it_ends_when_its_reader_has_gone():
     result = subprocess.run(f"{TOOL} events --op clone | true", shell=True, timeout=60)
     assert result.returncode == 0
-
-

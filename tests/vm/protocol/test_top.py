@@ -89,7 +89,9 @@ def test_the_client_agrees_with_mountstats(lab, watching, housework, vers):
         before = mountstats()
         worker.release()
         worker.finish()
-        calls, sent, round_trip_ms = (now - then for now, then in zip(mountstats(), before, strict=True))
+        calls, sent, round_trip_ms = (
+            now - then for now, then in zip(mountstats(), before, strict=True)
+        )
     # mountstats leaves out NFSv3's side protocols.
     aside = ("NLM_", "GETACL", "SETACL", "SEQUENCE", "RENEW")
     rows = [row for row in top.result["rows"] if not row["op"].startswith(aside)]

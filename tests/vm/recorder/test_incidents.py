@@ -65,7 +65,10 @@ def test_one_incident_for_each_stall_and_none_for_health(undo):
         watch.until_said("Saved", saves + 1)
         _, second = watch.captures()
         report = report_of(second)
-        assert (report["causes"][0]["id"], report["causes"][0]["detail"]) == ("rpc-wait", "no-reply-yet")
+        assert (report["causes"][0]["id"], report["causes"][0]["detail"]) == (
+            "rpc-wait",
+            "no-reply-yet",
+        )
         assert report["unfinished_waits"] == len(waits_of(report, "victim")) == 3
         assert min(each["start_at_ns"] for each in waits_of(report, "victim")) >= 6e9
         assert report["open_latency"]["opens"] >= 5  # From the seconds before.
@@ -97,7 +100,11 @@ def test_prometheus_scrapes_it_and_the_alert_fires(lab, undo):
         "scrape_configs": [{"job_name": "nfs", "static_configs": [{"targets": [address.netloc]}]}],
     }
     (scratch / "config").write_text(json.dumps(config))
-    flags = "--config.file=config", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:9090"
+    flags = (
+        "--config.file=config",
+        "--storage.tsdb.path=data",
+        "--web.listen-address=127.0.0.1:9090",
+    )
     server = subprocess.Popen(["prometheus", *flags, "--log.level=warn"], cwd=scratch)
     undo.callback(server.kill)
     for _ in range(40):  # More than it keeps open.
@@ -113,14 +120,20 @@ def test_prometheus_scrapes_it_and_the_alert_fires(lab, undo):
     def firing():
         with suppress(OSError), urlopen("http://127.0.0.1:9090/api/v1/alerts") as reply:
             alerts = json.load(reply)["data"]["alerts"]
-            return [each["labels"] for each in alerts if each["labels"]["alertname"] == "NfsStall" and each["state"] == "firing"]
+            return [
+                each["labels"]
+                for each in alerts
+                if each["labels"]["alertname"] == "NfsStall" and each["state"] == "firing"
+            ]
 
     until("the alert", lambda: time.sleep(0.5) or firing())
     (alert,) = firing()
     assert (alert["cause"], alert["mount"]) == ("rpc-wait", "/mnt/nfs")
     text, stalled_s = watch.metrics(), time.monotonic() - began
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
-    values = {name: float(value) for name, value in re.findall(r"^offwake_nfs_(\S+) (.*)", text, re.M)}
+    values = {
+        name: float(value) for name, value in re.findall(r"^offwake_nfs_(\S+) (.*)", text, re.M)
+    }
     place = '{cause="rpc-wait",mount="/mnt/nfs"}'
     assert stalled_s - 3 < values["blocked_seconds_total" + place] < stalled_s + 1
     assert values["tasks_blocked" + place] == values['incidents_total{cause="rpc-wait"}'] == 1

@@ -46,7 +46,9 @@ def victim(lab, start):
 
 
 def main_job(victim, capabilities):
-    with tracing("-p", victim.pid, 1, tool=INSTALLED, prefix=holding(capabilities), ends_itself=True) as trace:
+    with tracing(
+        "-p", victim.pid, 1, tool=INSTALLED, prefix=holding(capabilities), ends_itself=True
+    ) as trace:
         return trace
 
 
