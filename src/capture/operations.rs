@@ -96,6 +96,12 @@ impl Labels {
         self.op.as_deref() == Some(Self::COMPOUND)
     }
 
+    /// Whether it stands for rows that were too light to keep apart.
+    pub fn is_other(&self) -> bool {
+        let mut texts = self.clone();
+        (texts.texts().iter()).any(|text| text.as_deref() == Some(Self::OTHER))
+    }
+
     pub fn get(&self, dimension: Dimension) -> Option<String> {
         match dimension {
             Dimension::Op => self.op.clone(),

@@ -36,6 +36,7 @@ pub fn fuzz_report(file: &[u8]) {
     let busy = View {
         root: Root::Host,
         chain: true,
+        lines: true,
         selection: Selection {
             min_ns: Some(2),
             ..Selection::default()

@@ -6,7 +6,9 @@ use serde_json::Value;
 use super::*;
 use crate::capture::ReadError;
 
-const SAVED: [&[u8]; 2] = [
+const SAVED: [&[u8]; 4] = [
+    include_bytes!("../../tests/captures/views/client.offwake"),
+    include_bytes!("../../tests/captures/views/on-cpu.offwake"),
     include_bytes!("../../tests/captures/lease-recovery.offwake"),
     include_bytes!("../../tests/captures/dir-convoy.offwake"),
 ];
@@ -59,7 +61,7 @@ proptest! {
         changes in prop::collection::vec((any::<Index>(), select(EXTREMES)), 1..200),
     ) {
         let is_amount = |key: &str| {
-            (key.ends_with("_ns") && key != "start_unix_ns") || ["waits", "log2_us"].contains(&key)
+            (key.ends_with("_ns") && key != "start_unix_ns") || ["waits", "log2_us", "count", "bytes", "errors"].contains(&key) || key.parse::<u8>().is_ok()
         };
         let file = spoilt(file, &changes, is_amount);
         prop_assert!(input::read(&file[..]).is_ok());

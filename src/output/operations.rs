@@ -65,6 +65,17 @@ impl<'a> Sheet<'a> {
         }
     }
 
+    /// The most that a row can have lost to "other". One that joins several may have lost it all.
+    fn shortfall(&self) -> u64 {
+        let compounds = Dimension::count_compounds(&self.table.by);
+        let rows = (self.table.rows.iter()).filter(|row| row.labels.is_compound() == compounds);
+        if rows.clone().count() == self.rows.len() {
+            return self.table.shortfall;
+        }
+        let others = rows.filter(|row| row.labels.is_other());
+        others.fold(0, |sum, row| sum.saturating_add(row.measures.count()))
+    }
+
     pub fn title(&self) -> String {
         let total = total(&self.rows);
         let who = match self.table.on_server {
@@ -95,11 +106,11 @@ impl<'a> Sheet<'a> {
              `find DIRECTORY -xdev -inum INODE` finds one."
                     .into()
             });
-        let trimmed = (self.table.shortfall > 0).then(|| {
+        let trimmed = (self.shortfall() > 0).then(|| {
             format!(
                 "The lightest rows are totalled as {}. Another row may be short by at most {}.",
                 Labels::OTHER,
-                count(self.table.shortfall, self.noun()),
+                count(self.shortfall(), self.noun()),
             )
         });
         nameless.into_iter().chain(trimmed).collect()
@@ -199,7 +210,7 @@ impl<'a> Sheet<'a> {
             "window_ns": self.meta.window_ns,
             "by": self.table.by,
             "count": total(&self.rows).count(),
-            "shortfall": self.table.shortfall,
+            "shortfall": self.shortfall(),
             "notes": self.notes(),
         });
         table["rows"] = rows.collect();

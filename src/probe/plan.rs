@@ -81,7 +81,8 @@ pub fn plan(host: &HostFacts, request: &Request) -> Result<Plan> {
     }
     let nfs_details = request.scope.is_nfs() || symbols.has_nfs_client();
     let kprobes = host.kprobes && !request.snapshot;
-    let time_opens = request.scope.is_nfs() && kprobes;
+    let wants_opens = request.scope.is_nfs() || request.sample_ns.is_some() && nfs_details;
+    let time_opens = wants_opens && kprobes;
     Ok(Plan {
         preempt_count: host.has_preempt_count(),
         kprobes,

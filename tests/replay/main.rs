@@ -8,6 +8,7 @@ mod filters;
 mod fleet;
 mod redact;
 mod report;
+mod views;
 
 use std::io::{Seek, Write};
 use std::process::{Command, Output};

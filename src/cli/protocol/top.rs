@@ -12,7 +12,7 @@ use clap::{Args, ValueEnum, value_parser};
 use super::{POLL_INTERVAL, WatchedArgs, live};
 use crate::analysis::operations::Sort;
 use crate::analysis::tally::Tally;
-use crate::capture::{Capture, Dimension, Labels, Meta, OperationRow, Operations};
+use crate::capture::{Capture, Dimension, Meta, Operations};
 use crate::cli::args::{OutputFile, usage_error};
 use crate::cli::redaction::REDACTOR;
 use crate::cli::trace::{keep, session};
@@ -112,9 +112,8 @@ impl Counter<'_, '_> {
     fn drain(&mut self) -> Result<()> {
         self.drained_at = Instant::now();
         let rows = self.monitor.take_sums()?;
-        let is_other = |row: &&OperationRow| row.labels.file.as_deref() == Some(Labels::OTHER);
-        let others = rows.iter().filter(is_other).map(|row| row.measures.count());
-        let shortfall = others.max().unwrap_or(0);
+        let others = rows.iter().filter(|row| row.labels.is_other());
+        let shortfall = others.map(|row| row.measures.count()).max().unwrap_or(0);
         for tally in self.lap.iter_mut().chain([&mut self.whole]) {
             tally.shortfall += shortfall;
             rows.iter().for_each(|row| tally.add(row.clone()));

@@ -80,9 +80,9 @@ impl Builder {
         let (start_at_ns, blocked_ns) = (start_ms * MS, length_ms * MS);
         let totals = Totals {
             blocked_ns,
-            runqueue_ns: 0,
             waits: 1,
             longest_ns: blocked_ns,
+            ..Totals::default()
         };
         self.0.pairs[pair].totals.add(&totals);
         let rpc = self.0.pairs[pair].rpc.as_ref().map(|rpc| Rpc {
