@@ -3,7 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::breakdown::sum;
+use ahash::AHashSet;
+
+use super::breakdown::{Thread, is_sleep, sum};
+use super::cause::Cause;
+use super::diagnosis::Diagnoses;
 use crate::capture::{Capture, Frame, Pair, StackId, Totals, WakerKind};
 
 /// No trace counts more, but a file may claim to.
@@ -28,6 +32,22 @@ pub struct Counted<'a> {
 pub fn split(capture: &Capture) -> Option<Totals> {
     let totals = sum(capture.pairs_in_scope());
     (capture.meta.sample_ns.is_some() || totals.running_ns > 0).then_some(totals)
+}
+
+pub fn blocked_on_nfs_ns(capture: &Capture) -> u64 {
+    let diagnoses = Diagnoses::new(capture);
+    let on_nfs = capture.pairs.iter().enumerate().filter(|&(id, pair)| {
+        let diagnosis = diagnoses.of_pair(id);
+        is_sleep(pair) && diagnosis.confirmed && diagnosis.cause != Cause::NotNfs
+    });
+    sum(on_nfs.map(|(_, pair)| pair)).blocked_ns
+}
+
+pub fn threads(capture: &Capture) -> usize {
+    let tasks = capture
+        .pairs_in_scope()
+        .filter_map(|pair| pair.blocked.task);
+    AHashSet::from_iter(tasks.map(|task| Thread::of(capture, task))).len()
 }
 
 fn frames(capture: &Capture, stack: Option<StackId>) -> impl DoubleEndedIterator<Item = &Frame> {

@@ -50,7 +50,7 @@ fn optional_findings(host: &HostFacts) -> Vec<Finding> {
         finding(
             "module BTF",
             host.rpc_btf,
-            "RPC details are unknown; load sunrpc and hold CAP_SYS_ADMIN, on a kernel with CONFIG_DEBUG_INFO_BTF_MODULES",
+            "RPC details are unknown; load sunrpc, on a kernel with CONFIG_DEBUG_INFO_BTF_MODULES",
         ),
         finding(
             "kprobes",

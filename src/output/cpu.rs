@@ -18,12 +18,19 @@ fn whole_ns(totals: &Totals) -> u64 {
 pub fn headline(capture: &Capture) -> Option<String> {
     let split = cpu::split(capture)?;
     let share = |ns| format!("{} ({})", percent(ns, whole_ns(&split)), duration(ns));
-    let place = match &capture.meta.scope {
-        Scope::All => String::new(),
+    // Idle threads are blocked too, and must not pass for a stall.
+    let mut qualifiers = match &capture.meta.scope {
+        Scope::All => format!(
+            ", {} of it on NFS",
+            duration(cpu::blocked_on_nfs_ns(capture))
+        ),
         other => format!(" {}", notes::scope(other)),
     };
+    if let threads @ 2.. = cpu::threads(capture) {
+        qualifiers += &format!("; summed over {threads} threads");
+    }
     Some(format!(
-        "Running {}, waiting for a CPU {}, blocked{place} {}",
+        "Running {}, waiting for a CPU {}, blocked {}{qualifiers}",
         share(split.running_ns),
         share(split.runqueue_ns),
         share(split.blocked_ns),

@@ -348,8 +348,13 @@ impl<'obj> Probes<'obj> {
         if self.request.scope.is_nfs() && self.symbols.has_nfs_client() && notes.is_empty() {
             if !self.plan.rpcs {
                 notes.push(
-                    "RPCs are unknown: sunrpc has no BTF, or was loaded after the start, or \
-                     CAP_SYS_ADMIN is lacking."
+                    "RPCs are unknown: sunrpc has no BTF, or was loaded after the start.".into(),
+                );
+            }
+            if self.plan.kprobes && self.attachments.lacks_marks {
+                notes.push(
+                    "The kernel refused kprobes, so a stat or close has no file. \
+                     On Debian they need CAP_SYS_ADMIN."
                         .into(),
                 );
             }

@@ -50,7 +50,7 @@ pub fn read_kernel_symbols() -> io::Result<KernelSymbols> {
     KernelSymbols::parse(BufReader::new(File::open("/proc/kallsyms")?))
 }
 
-fn holds(capabilities: CapabilitySet) -> bool {
+pub fn holds(capabilities: CapabilitySet) -> bool {
     rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(capabilities))
 }
 
@@ -73,8 +73,8 @@ impl HostFacts {
     pub fn gather() -> Self {
         let exists = |path: &str| Path::new(path).exists();
         let symbols = read_kernel_symbols().unwrap_or_default();
-        let is_admin = holds(CapabilitySet::SYS_ADMIN);
-        let is_privileged = is_admin || holds(CapabilitySet::BPF | CapabilitySet::PERFMON);
+        let is_privileged =
+            holds(CapabilitySet::SYS_ADMIN) || holds(CapabilitySet::BPF | CapabilitySet::PERFMON);
         let lacks = [
             (Lack::Privileges, !is_privileged),
             (Lack::Btf, !exists("/sys/kernel/btf/vmlinux")),
@@ -92,8 +92,7 @@ impl HostFacts {
                 .collect(),
             // The older way to make a kprobe, through tracefs, would outlive a SIGKILL.
             kprobes: exists(KPROBE_EVENT_TYPE) && !is_ftrace_off(),
-            // The kernel hands a module's BTF only to CAP_SYS_ADMIN.
-            rpc_btf: rpc_is_built_in || is_admin && exists("/sys/kernel/btf/sunrpc"),
+            rpc_btf: rpc_is_built_in || exists("/sys/kernel/btf/sunrpc"),
             threads: thread_count().unwrap_or(0),
             symbols: Arc::new(symbols),
         }

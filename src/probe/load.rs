@@ -1,17 +1,20 @@
 //! Configures the programs and loads them into the kernel.
 
+use std::ffi::{CStr, CString};
 use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
 
 use anyhow::Result;
 use crossbeam_channel::Sender;
 use libbpf_rs::OpenObject;
+use libbpf_rs::libbpf_sys::bpf_object_open_opts;
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 
 use super::plan::{Plan, plan};
 use super::refusal::{self, explain};
 use super::sys::types::{self, comm_pattern};
 use super::sys::{OffwakeSkel, OffwakeSkelBuilder, OpenOffwakeSkel};
-use super::{Chosen, HostFacts, Probes, Request, Threads, Unwind, ranges};
+use super::{Chosen, HostFacts, Probes, Request, Threads, Unwind, ranges, slim_btf};
 use crate::capture::Scope;
 use crate::recording::{KernelSymbols, Record};
 
@@ -182,7 +185,15 @@ fn load<'obj>(
     request: &Request,
     plan: &Plan,
 ) -> libbpf_rs::Result<OffwakeSkel<'obj>> {
-    let mut skel = OffwakeSkelBuilder::default().open(storage)?;
+    let btf = slim_btf::file();
+    let path = (btf.as_ref())
+        .and_then(|btf| CString::new(format!("/proc/self/fd/{}", btf.as_raw_fd())).ok());
+    let options = bpf_object_open_opts {
+        sz: size_of::<bpf_object_open_opts>() as _,
+        btf_custom_path: path.as_deref().map_or(std::ptr::null(), CStr::as_ptr),
+        ..Default::default()
+    };
+    let mut skel = OffwakeSkelBuilder::default().open_opts(options, storage)?;
     if let Some(rodata) = &mut skel.maps.rodata_data {
         configure(&mut rodata.config, &host.symbols, request, plan);
     }

@@ -13,6 +13,7 @@ mod refusal;
 mod request;
 mod running;
 mod sleeper;
+mod slim_btf;
 mod sys;
 mod tables;
 

@@ -13,7 +13,8 @@ fn a_saved_table_has_the_storm_on_both_sides() {
         let getattrs = json!(Vec::from_iter(rows.filter(|row| row["op"] == "GETATTR")));
         assert_eq!(column(&getattrs, "count"), [300, 100, 20]);
         assert!(getattrs[0]["file"].as_str().unwrap().ends_with("/hot"));
-        let latency = ["median_ns", "p99_ns", "longest_ns"].map(|of| getattrs[0]["latency"][of].as_u64());
+        let latency =
+            ["median_ns", "p99_ns", "longest_ns"].map(|of| getattrs[0]["latency"][of].as_u64());
         assert!(latency.is_sorted() && latency[0] > Some(0));
     }
 }
@@ -21,7 +22,11 @@ fn a_saved_table_has_the_storm_on_both_sides() {
 #[test]
 fn tables_stay_with_their_hosts_when_merged_with_a_trace() {
     let scratch = Scratch::new();
-    let hosts = [("filer", "views/server"), ("web1", "views/on-cpu"), ("web2", "views/client")];
+    let hosts = [
+        ("filer", "views/server"),
+        ("web1", "views/on-cpu"),
+        ("web2", "views/client"),
+    ];
     let [filer, web1, web2] = hosts.map(|(host, capture)| scratch.on_host(host, capture));
     let merged = json(&["report", &web2, &web1, &filer]);
     assert_eq!(column(&merged["operations"], "host"), ["filer", "web2"]);
@@ -39,7 +44,9 @@ fn their_names_are_redacted_or_made_harmless() {
     let hostile = "/secret<b>\u{1b}[2J";
     let client = scratch.edited("client.offwake", "views/client", |capture| {
         let labels = &mut capture["operations"][0]["rows"][0]["labels"];
-        for label in ["process", "mount", "server", "client", "export", "tag", "file"] {
+        for label in [
+            "process", "mount", "server", "client", "export", "tag", "file",
+        ] {
             labels[label] = hostile.into();
         }
     });
@@ -70,7 +77,10 @@ fn wall_clock_stacks_read_back_with_their_split() {
     let read_back = stdout(&["report", "-", "--format", "summary"], folded.as_bytes());
     let original = stdout(&["report", &capture, "--format", "summary"], b"");
     assert!(original.starts_with("Running "));
-    assert_eq!(read_back.split(", blocked").next(), original.split(", blocked").next());
+    assert_eq!(
+        read_back.split(", blocked").next(),
+        original.split(", blocked").next()
+    );
 }
 
 #[test]

@@ -9,10 +9,12 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 use libbpf_rs::{Link, ProgramMut};
+use rustix::thread::CapabilitySet;
 
 use super::ops::Op;
 use super::{Monitor, Query};
 use crate::capture::Dimension;
+use crate::probe::host::holds;
 use crate::probe::refusal::{self, explain};
 use crate::probe::sys::protocol::types::{self, family, op_rule};
 use crate::probe::sys::protocol::{OpenProtocolSkel, ProtocolSkel, ProtocolSkelBuilder};
@@ -42,10 +44,13 @@ fn check_host(query: &Query) -> Result<()> {
         _ => {}
     }
     ensure!(
+        holds(CapabilitySet::SYS_ADMIN),
+        "typed probes in a module need CAP_SYS_ADMIN; run it with sudo"
+    );
+    ensure!(
         host.rpc_btf,
         "the sunrpc module has no BTF, so operations can't be read; \
-         hold CAP_SYS_ADMIN on a kernel with CONFIG_DEBUG_INFO_BTF_MODULES, \
-         or trace waits with --scope nfs"
+         use a kernel with CONFIG_DEBUG_INFO_BTF_MODULES, or trace waits with --scope nfs"
     );
     Ok(())
 }
