@@ -4,6 +4,7 @@
 
 use std::io::{self, BufRead};
 use std::ops::Range;
+use std::sync::OnceLock;
 
 pub const OPEN_FUNCTION: &str = "nfs4_atomic_open";
 
@@ -32,6 +33,8 @@ pub struct KernelSymbols {
     /// The first is the kernel itself.
     modules: Vec<String>,
     variables: Vec<&'static str>,
+    /// The recorder asks each second, and a search by name reads every entry.
+    has_nfs_client: OnceLock<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -166,7 +169,7 @@ impl KernelSymbols {
     }
 
     pub fn has_nfs_client(&self) -> bool {
-        self.has("nfs_getattr")
+        *self.has_nfs_client.get_or_init(|| self.has("nfs_getattr"))
     }
 
     pub fn nfs_is_built_in(&self) -> bool {

@@ -127,3 +127,18 @@ def test_redaction_covers_a_trace_and_its_rescued_capture(tmp_path):
         capture["meta"]["host"].startswith("host-") and "rmdir" not in capture["meta"]["selection"]
     )
     assert all(task["name"].startswith("task-") for task in capture["tasks"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("top --op getatr", "the nearest is GETATTR"),
+        ("top --by client", "add --nfsd"),
+        ("top -o x.svg", "no stacks to draw"),
+        ("events --peer filer", "an IP address"),
+        ("watch --dir x --listen example.com:80", "give a port"),
+    ],
+)
+def test_bad_usage_names_the_remedy(arguments, advice):
+    result = run_tool(*arguments.split())
+    assert result.returncode == 2 and advice in result.stderr

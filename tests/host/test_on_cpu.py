@@ -44,7 +44,10 @@ def test_the_split_and_the_hottest_line_agree_with_the_program_and_perf(start, t
 
     hottest, line = cpu["functions"][0], source_line("spinner.c", "the scan")
     assert (hottest["function"], hottest["lines"][0]["line"]) == ("scan_queue", line)
-    assert re.match(rf"Running \d+% .* 0 s of it on NFS\n\nHottest .* scan_queue  spinner.c:{line} ", trace.summary)
+    assert re.match(
+        rf"Running \d+% .* 0 s of it on NFS\n\nHottest .* scan_queue  spinner.c:{line} ",
+        trace.summary,
+    )
     report = ["perf", "report", "-q", "--stdio", "--sort", "symbol", "-i", data]
     assert subprocess.check_output(report, text=True).split()[2] == "scan_queue"
 

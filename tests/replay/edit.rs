@@ -62,7 +62,8 @@ impl Scratch {
 
     /// A scenario as if it had run on `host`, at the same instant as all others.
     pub fn on_host(&self, host: &str, scenario: &str) -> String {
-        self.edited(&format!("{host}-{scenario}.offwake"), scenario, |capture| {
+        let name = format!("{host}-{}.offwake", scenario.replace('/', "-"));
+        self.edited(&name, scenario, |capture| {
             capture["meta"]["host"] = host.into();
             capture["meta"]["start_unix_ns"] = 1_700_000_000_000_000_000u64.into();
         })
