@@ -84,7 +84,7 @@ static __noinline int switch_out(u64 *ctx)
 		describe_wait(SLOT_SCHED, scratch, &seen, task, stack);
 
 		if (wants_both_sides(wait->key.role, thread))
-			wait->key.blocked.user_stack = current_user_stack_id(ctx, scratch, false);
+			note_user_stack(ctx, scratch);
 	}
 	if (thread && seen.state && wait->key.role == ROLE_NONE)
 		thread->marked = false;

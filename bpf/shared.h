@@ -175,6 +175,7 @@ enum wait_flag {
 	WAIT_TOO_SHORT = 4,
 	WAIT_REPORTED = 8,
 	WAIT_STASHED = 16,
+	WAIT_STACK_RECALLED = 32,
 };
 
 /* Times are on CLOCK_MONOTONIC, and not yet cut to the window. */

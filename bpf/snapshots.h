@@ -14,7 +14,8 @@
 /* User space tops this up, and so bounds the cost. */
 s64 snapshots_left;
 
-/* User space fills this, so that under --unwind full a repeated stack needs no snapshot. */
+/* User space fills this, so that a repeated stack needs no snapshot. */
+volatile u32 has_stack_memos;
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 1);
@@ -154,11 +155,11 @@ static __always_inline bool take_snapshot(u32 slot, struct scratch *scratch, u64
 }
 
 /* The stack's id if every return address of this memo is in its place; 1 if there is no memo. */
-__noinline long recall_user_stack(u64 way)
+__noinline long try_stack_memo(u64 way)
 {
 	struct scratch *scratch = scratch_in(SLOT_SCHED);
 
-	if (config.unwind != UNWIND_FULL || !scratch)
+	if (config.unwind == UNWIND_FRAME_POINTERS || !scratch)
 		return 1;
 	struct user_registers *registers = &scratch->snapshot.registers;
 	struct stack_memo_key key = { scratch->snapshot.space, registers->ip, registers->sp,
@@ -175,6 +176,16 @@ __noinline long recall_user_stack(u64 way)
 	return memo->id;
 }
 
+/* Of the snapshot that has been prepared; 0 if it is of no known stack. */
+static __always_inline u64 recall_user_stack(void)
+{
+	u64 id = 0;
+
+	for (u64 way = 0; !id && way < MEMO_WAYS; way++)
+		id = try_stack_memo(way);
+	return id >= STACK_FIRST_HASH ? id : 0;
+}
+
 /* The subject must be the running task. */
 static __always_inline u64 current_user_stack_id(void *ctx, struct scratch *scratch, bool is_sample)
 {
@@ -182,11 +193,9 @@ static __always_inline u64 current_user_stack_id(void *ctx, struct scratch *scra
 		return STACK_NONE;
 	if (config.unwind == UNWIND_FULL && has_task_registers() &&
 	    prepare_snapshot(scratch, bpf_get_current_task_btf())) {
-		u64 id = 0;
+		u64 id = is_sample ? 0 : recall_user_stack();
 
-		for (u64 way = 0; !is_sample && !id && way < MEMO_WAYS; way++)
-			id = recall_user_stack(way);
-		if (id >= STACK_FIRST_HASH)
+		if (id)
 			return id;
 		id = snapshot_id(scratch->subject.tid, bpf_ktime_get_ns());
 		if (take_snapshot(SLOT_SCHED, scratch, id,
@@ -197,11 +206,26 @@ static __always_inline u64 current_user_stack_id(void *ctx, struct scratch *scra
 	return follow_user_stack(ctx, scratch, is_sample);
 }
 
+/* Gives the running task's new wait its user stack: a whole one, if a slow wait has had the same.
+ */
+static __always_inline void note_user_stack(void *ctx, struct scratch *scratch)
+{
+	struct wait *wait = &scratch->wait;
+	u64 id = 0;
+
+	if (config.unwind == UNWIND_SLOW && has_stack_memos && has_task_registers() &&
+	    prepare_snapshot(scratch, bpf_get_current_task_btf()))
+		id = recall_user_stack();
+	if (id)
+		wait->flags |= WAIT_STACK_RECALLED;
+	wait->key.blocked.user_stack = id ?: current_user_stack_id(ctx, scratch, false);
+}
+
 /* Whether the wait's user stack is one by frame pointers, which a snapshot would better. */
 static __always_inline bool wants_snapshot(struct wait *wait)
 {
 	return config.unwind != UNWIND_FRAME_POINTERS && wait->key.role == ROLE_IN_SCOPE &&
-	       wait->key.blocked.user_stack != STACK_NONE &&
+	       wait->key.blocked.user_stack != STACK_NONE && !(wait->flags & WAIT_STACK_RECALLED) &&
 	       (config.unwind == UNWIND_SLOW || wait->flags & WAIT_BEGAN_EARLIER);
 }
 

@@ -28,6 +28,10 @@ pub fn run(args: &GenerateArgs) -> Result<()> {
     match &args.what {
         What::Completions { shell } => {
             clap_complete::generate(*shell, &mut program, "offwake-nfs", &mut text);
+            // For bash, clap_complete 4.6 spells the hyphen in our name in two ways.
+            text = String::from_utf8(text)?
+                .replace("offwake__subcmd__nfs", "offwake__nfs")
+                .into();
         }
         What::Man { command } => {
             let subject = match command {

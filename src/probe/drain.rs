@@ -69,15 +69,11 @@ impl<'obj> Probes<'obj> {
         let globals = skel.maps.bss_data.take().context(UNMAPPED)?;
         let data = skel.maps.data_data.take().context(UNMAPPED)?;
         let window = Rc::new(Cell::new(Window::UNOPENED));
-        let (unwinding, lessons) = Unwinding::new(request);
         let mut ring = RingBufferBuilder::new();
         ring.add(&skel.maps.events, {
             let (records, window) = (records.clone(), window.clone());
             move |bytes| {
-                if let Some(mut record) = decode::event(bytes, window.get()) {
-                    if let Record::Snapshot(snapshot) = &mut record {
-                        snapshot.lessons = lessons.clone();
-                    }
+                if let Some(record) = decode::event(bytes, window.get()) {
                     let _ = records.send(record);
                 }
                 0
@@ -103,7 +99,7 @@ impl<'obj> Probes<'obj> {
             records,
             notes,
             turns: Turns::default(),
-            unwinding,
+            unwinding: Unwinding::default(),
             drained_at_ns: 0,
             modules_known: 0,
             locks_known: 0,
@@ -114,6 +110,7 @@ impl<'obj> Probes<'obj> {
             reads_large_dwarf: request.lines || request.sample_ns.is_some(),
             reads_libc_dwarf: request.lines,
         }));
+        probes.begin_lessons();
         probes.adopt_symbols();
         probes.find_chosen()?;
         if let Some(open_call) = probes.plan.open_call {

@@ -18,7 +18,8 @@ use super::{Chosen, HostFacts, Probes, Request, Threads, Unwind, ranges, slim_bt
 use crate::capture::Scope;
 use crate::recording::{KernelSymbols, Record};
 
-const STACK_MEMOS: u32 = 2048;
+const MEMOS_OF_SLOW_STACKS: u32 = 256;
+const MEMOS_OF_ALL_STACKS: u32 = 2048;
 
 /// System calls that work on the file named by their first argument.
 const FD_SYSCALLS: &[libc::c_long] = &[
@@ -122,12 +123,11 @@ fn size_maps(skel: &mut OpenOffwakeSkel, request: &Request, plan: &Plan) -> libb
     maps.threads.set_max_entries(plan.task_capacity)?;
     maps.awaited_rpcs
         .set_max_entries(if plan.rpcs { plan.task_capacity } else { 1 })?;
-    maps.stack_memos
-        .set_max_entries(if request.unwind == Unwind::Full {
-            STACK_MEMOS
-        } else {
-            1
-        })?;
+    maps.stack_memos.set_max_entries(match request.unwind {
+        Unwind::FramePointers => 1,
+        Unwind::Slow => MEMOS_OF_SLOW_STACKS,
+        Unwind::Full => MEMOS_OF_ALL_STACKS,
+    })?;
     maps.stacks.set_max_entries(request.stack_capacity)?;
     maps.even_pairs.set_max_entries(request.pair_capacity)?;
     maps.odd_pairs.set_max_entries(request.pair_capacity)

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crossbeam_channel::Sender;
+
 pub use kernel_symbols::{KernelSymbols, OPEN_FUNCTION, Symbol};
 pub use mounts::{MountTable, split_source};
 pub use snapshot::{Lesson, Mapping, Memory, Registers, Snapshot, StackCopy};
@@ -25,6 +27,8 @@ pub enum Record {
     },
     KernelSymbols(Arc<KernelSymbols>),
     Effort(Effort),
+    /// Where to send the lessons of the snapshots that follow.
+    Teach(Sender<Lesson>),
     Text(Id, String),
     KernelStack(Id, Stack<u64>),
     UserStack(Id, Stack<UserFrame>),

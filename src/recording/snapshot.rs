@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Receiver;
 use serde::{Deserialize, Serialize};
 
 use super::{Id, StackRef};
@@ -48,10 +48,9 @@ pub struct Snapshot {
     /// Then the instruction pointer is no return address.
     pub is_sample: bool,
     pub memory: Memory,
-    /// Where to say how to recognize this stack again.
-    pub lessons: Option<Sender<Lesson>>,
 }
 
+/// How to recognize a stack without unwinding it.
 pub struct Lesson {
     pub space: Id,
     pub registers: Registers,

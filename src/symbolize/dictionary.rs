@@ -32,6 +32,7 @@ impl Dictionary {
         match record {
             Record::KernelSymbols(symbols) => self.kernel = symbols,
             Record::Effort(effort) => self.user.effort = effort,
+            Record::Teach(lessons) => self.snapshots.lessons = Some(lessons),
             Record::Text(id, text) => drop(self.texts.insert(id, text)),
             Record::KernelStack(id, stack) => drop(self.kernel_stacks.insert(id, stack)),
             Record::UserStack(id, stack) => self.add_user_stack(id, stack),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use ahash::{AHashMap, AHashSet};
+use crossbeam_channel::Sender;
 
 use super::unwinder::{MAX_FRAMES, Start};
 use super::user::UserSymbols;
@@ -61,6 +62,7 @@ pub struct Snapshots {
     /// The stack of each snapshot, and whether that is the last word.
     outcomes: Generations<Option<(StackRef, bool)>>,
     hasher: ahash::RandomState,
+    pub lessons: Option<Sender<Lesson>>,
 }
 
 /// Also returns the place and the value of each return address.
@@ -119,11 +121,7 @@ impl Snapshots {
         user: &mut UserSymbols,
     ) -> Option<(Id, Stack<UserFrame>)> {
         let memory = std::mem::replace(&mut snapshot.memory, Memory::Promised);
-        let (is_final, is_in_call) = match memory {
-            Memory::Promised => (false, false),
-            Memory::Copied(_) => (true, !snapshot.is_sample),
-            Memory::Coming(..) => (true, false),
-        };
+        let is_final = !matches!(memory, Memory::Promised);
         let outcome = self.outcomes.entry(snapshot.id, MAX_OUTCOMES);
         *outcome = Some((
             outcome.map_or(snapshot.fallback, |promised| promised.0),
@@ -139,7 +137,7 @@ impl Snapshots {
         stack.frames.first()?;
         let id = self.hasher.hash_one(&stack) | FIRST_HASH;
         *outcome = Some((StackRef::Known(id), true));
-        if let Some(lessons) = snapshot.lessons.filter(|_| is_in_call) {
+        if let Some(lessons) = self.lessons.as_ref().filter(|_| !snapshot.is_sample) {
             let (space, registers) = (snapshot.space, snapshot.registers);
             let _may_have_ended = lessons.send(Lesson {
                 space,

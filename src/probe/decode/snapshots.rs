@@ -39,6 +39,5 @@ pub fn snapshot(bytes: &[u8]) -> Snapshot {
         registers: Registers { ip, sp, fp, lr },
         is_sample: event.form == snapshot_form::SNAPSHOT_OF_SAMPLE.0,
         memory,
-        lessons: None,
     }
 }

@@ -65,9 +65,15 @@ impl Probes<'_> {
     pub fn forget_names(&mut self) -> Result<()> {
         self.ring.consume()?;
         self.send(Record::NamesForgotten);
+        self.begin_lessons();
         let maps = &self.skel.maps;
         // In this order, since an entry of each stands for entries of the one before.
-        for map in [&maps.announced, &maps.stacks, &maps.resolved_user_stacks] {
+        for map in [
+            &maps.announced,
+            &maps.stacks,
+            &maps.resolved_user_stacks,
+            &maps.stack_memos,
+        ] {
             for key in Vec::from_iter(map.keys()) {
                 let _may_be_evicted = map.delete(&key);
             }

@@ -3,14 +3,13 @@
 use ahash::AHashMap;
 use anyhow::Result;
 use bytemuck::Zeroable;
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Receiver;
 use libbpf_rs::{MapCore, MapFlags};
 
 use super::Probes;
 use crate::probe::sys::types::{census, stack_memo, stack_memo_key};
 use crate::probe::sys::{load, store};
-use crate::probe::{Request, Unwind};
-use crate::recording::{Id, Lesson};
+use crate::recording::{Id, Lesson, Record};
 
 const SNAPSHOTS_PER_SECOND: i64 = 500;
 /// Records that wait to be named. A snapshot among them takes up to 128 KiB.
@@ -20,8 +19,9 @@ const MIN_CENSUS_INTERVAL_NS: u64 = 45_000_000;
 const MEMO_WAYS: usize = 4;
 const MAX_TAUGHT: usize = 50_000;
 
+#[derive(Default)]
 pub struct Unwinding {
-    lessons: Receiver<Lesson>,
+    lessons: Option<Receiver<Lesson>>,
     /// The stacks that share their registers, in the order of their ways.
     taught: AHashMap<[u64; 4], Vec<Id>>,
     granted_at_ns: u64,
@@ -29,20 +29,6 @@ pub struct Unwinding {
 }
 
 impl Unwinding {
-    pub fn new(request: &Request) -> (Self, Option<Sender<Lesson>>) {
-        let (sender, lessons) = crossbeam_channel::unbounded();
-        let unwinding = Self {
-            lessons,
-            taught: AHashMap::new(),
-            granted_at_ns: 0,
-            census_at_ns: 0,
-        };
-        (
-            unwinding,
-            (request.unwind == Unwind::Full).then_some(sender),
-        )
-    }
-
     /// `None` for a stack that is too deep for a memo.
     fn memo(&mut self, lesson: &Lesson) -> Option<(stack_memo_key, stack_memo)> {
         let mut memo = stack_memo::zeroed();
@@ -77,6 +63,15 @@ impl Unwinding {
 }
 
 impl Probes<'_> {
+    /// Lessons that are still on their way are dropped, since their stacks may be forgotten.
+    pub(super) fn begin_lessons(&mut self) {
+        let (sender, lessons) = crossbeam_channel::unbounded();
+        self.unwinding.lessons = Some(lessons);
+        self.unwinding.taught.clear();
+        store(&mut self.globals.has_stack_memos, 0);
+        self.send(Record::Teach(sender));
+    }
+
     pub(super) fn grant_snapshots(&mut self) {
         if self.records.len() < MAX_BACKLOG {
             self.unwinding.granted_at_ns = self.clock.now_ns();
@@ -94,10 +89,11 @@ impl Probes<'_> {
     }
 
     pub(super) fn serve_unwinding(&mut self) -> Result<()> {
-        while let Ok(lesson) = self.unwinding.lessons.try_recv() {
+        while let Some(Ok(lesson)) = self.unwinding.lessons.as_ref().map(Receiver::try_recv) {
             if let Some((key, memo)) = self.unwinding.memo(&lesson) {
                 let (key, memo) = (bytemuck::bytes_of(&key), bytemuck::bytes_of(&memo));
                 (self.skel.maps.stack_memos).update(key, memo, MapFlags::ANY)?;
+                store(&mut self.globals.has_stack_memos, 1);
             }
         }
         let now_ns = self.clock.now_ns();

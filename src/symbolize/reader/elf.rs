@@ -157,15 +157,12 @@ impl Elf {
     }
 
     pub fn place(&self, address: u64, max_dwarf_bytes: u64) -> Place {
-        let files = self.debug_file.as_deref().into_iter().chain([self]);
-        // Broken DWARF leaves the symbol table.
-        let mut tries = files.flat_map(|elf| {
-            [
-                (elf, (1..=max_dwarf_bytes).contains(&elf.dwarf_bytes)),
-                (elf, false),
-            ]
-        });
-        let functions = tries.find_map(|(elf, reads_dwarf)| elf.look_up(address, reads_dwarf));
+        // The binary first: it has `read` where its debug file has `__GI___libc_read`.
+        let files = || std::iter::once(self).chain(self.debug_file.as_deref());
+        let functions = files()
+            .filter(|elf| (1..=max_dwarf_bytes).contains(&elf.dwarf_bytes))
+            .find_map(|elf| elf.look_up(address, true))
+            .or_else(|| files().find_map(|elf| elf.look_up(address, false)));
         Place {
             address: Some(address),
             functions: functions.unwrap_or_default(),

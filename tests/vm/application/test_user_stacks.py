@@ -4,6 +4,8 @@ import os
 import re
 import signal
 import subprocess
+import time
+from collections import Counter
 from pathlib import Path
 
 from stalls.harness import until
@@ -90,6 +92,18 @@ def test_stacks_are_gdbs_while_blocked_and_after_the_return(lab, start):
             }
 
 
+def opens_by_handler(capture):
+    """The two handlers' stacks differ in their return addresses alone."""
+    opens = Counter()
+    for pair in capture["pairs"]:
+        if pair.get("rpc", {}).get("op", "").startswith("OPEN"):
+            stack = capture["stacks"][pair["blocked"]["user"]]
+            names = (capture["frames"][frame]["name"] for frame in stack)
+            handler = next((name for name in names if name.startswith("handle_")), None)
+            opens[handler] += pair["totals"]["waits"]
+    return opens
+
+
 def test_calls_are_counted_and_each_has_its_whole_stack(lab, start):
     (path,) = lab.mount("page")
     lab.open_on_server(path)
@@ -102,11 +116,20 @@ def test_calls_are_counted_and_each_has_its_whole_stack(lab, start):
     user, kernel = trace.json["on_cpu"]["calls"]
     assert (user["calls"], kernel["calls"], kernel["in_kernel"]) == (40, 40, True)
     assert 40 * 20e6 < kernel["blocked_ns"] <= user["blocked_ns"]
-    # The two handlers' stacks differ in their return addresses alone.
-    capture, opens = trace.capture, {"handle_get": 0, "handle_post": 0}
-    for pair in capture["pairs"]:
-        if pair.get("rpc", {}).get("op", "").startswith("OPEN"):
-            stack = capture["stacks"][pair["blocked"]["user"]]
-            (handler,) = {capture["frames"][frame]["name"] for frame in stack} & opens.keys()
-            opens[handler] += pair["totals"]["waits"]
-    assert opens == {"handle_get": 30, "handle_post": 10}
+    assert opens_by_handler(trace.capture) == {"handle_get": 30, "handle_post": 10}
+
+
+def test_quick_waits_are_whole_once_a_slow_one_has_had_their_stack(lab, start):
+    (path,) = lab.mount("page")
+    lab.open_on_server(path)
+    opener = start("deep", 200, path)
+    with tracing("--slow", "1s", "-p", opener.pid, ends_itself=True) as trace:
+        lab.slow_network(20)
+        revive = lab.kill_server()
+        opener.go()
+        until_blocked_in(opener.pid, "nfs4_atomic_open")
+        time.sleep(2)
+        revive()
+        opener.finish()
+    # The first open is handle_get's. None of the other's is slow, or may be taken for it.
+    assert opens_by_handler(trace.capture) == {"handle_get": 150, None: 50}
