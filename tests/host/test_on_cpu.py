@@ -11,29 +11,17 @@ from support import assert_refused, near, run_tool, source_line, total_ns, trace
 
 def test_the_split_and_the_hottest_line_agree_with_the_program_and_perf(start, tmp_path):
     spinner, data = start("spinner", 60), tmp_path / "perf.data"
-    record = [
-        "perf",
-        "record",
-        "-q",
-        "-e",
-        "cpu-clock",
-        "-F",
-        "99",
-        "-o",
-        data,
-        "-p",
-        str(spinner.pid),
-    ]
-    perf = subprocess.Popen(record)
+    record = "perf", "record", "-q", "-e", "cpu-clock", "-F", "99", "-o", data
+    perf = subprocess.Popen([*record, "-p", str(spinner.pid)])
     with tracing("--on-cpu", "-p", spinner.pid, ends_itself=True) as trace:
-        spinner.finish()
+        elapsed_ns, _ = spinner.finish()
     perf.wait(30)
 
     cpu = trace.json["on_cpu"]
-    # The waits for a CPU belong to whatever else this machine is doing.
-    assert cpu["running_ns"] / (cpu["running_ns"] + cpu["blocked_ns"]) == pytest.approx(
-        0.3, abs=0.05
-    )
+    # Its 1.8 s of CPU take longer where a hypervisor steals some, so the truth is what it measured.
+    running_ns = elapsed_ns - 4.2e9 - cpu["runqueue_ns"]
+    share = cpu["running_ns"] / (cpu["running_ns"] + cpu["blocked_ns"])
+    assert share == pytest.approx(running_ns / (running_ns + 4.2e9), abs=0.05) and share > 0.25
     whole_ns = cpu["running_ns"] + cpu["runqueue_ns"] + cpu["blocked_ns"]
     assert whole_ns == near(trace.json["window_ns"], 0.05)
     assert total_ns(trace.lines) == near(whole_ns, 0.001)

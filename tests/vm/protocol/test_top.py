@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import tempfile
 from collections import Counter
@@ -163,10 +164,13 @@ def test_a_flood_of_files_keeps_the_heavy_one_and_the_total(lab, watching, undo,
     wire, batch = Wire(), 100
     undo.callback(wire.close)
     with watching("top", "--nfsd", "--op", "lookup", "--by", "file", *flags) as top:
+        if flags:  # Or it might empty even so small a table in time.
+            top.process.send_signal(signal.SIGSTOP)
         for first in range(0, files, batch):
             for name in ["hot", *(f"absent-{n}" for n in range(first, first + batch))]:
                 wire.send(b"", *walk(name))
             assert sorted(wire.receive() for _ in range(batch + 1)) == [0] + [2] * batch
+        top.process.send_signal(signal.SIGCONT)
         status = Path(f"/proc/{top.process.pid}/status").read_text()
     peak_kib = int(status.split("VmHWM:")[1].split()[0])
     seen, hot = sums(top.result["rows"], "file"), files // batch

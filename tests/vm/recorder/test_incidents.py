@@ -132,7 +132,7 @@ def test_prometheus_scrapes_it_and_the_alert_fires(lab, undo):
     text, stalled_s = watch.metrics(), time.monotonic() - began
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     values = {
-        name: float(value) for name, value in re.findall(r"^offwake_nfs_(\S+) (.*)", text, re.M)
+        name: float(value) for name, value in re.findall(r"^offwake_nfs_(.+) (.*)", text, re.M)
     }
     place = '{cause="rpc-wait",mount="/mnt/nfs"}'
     assert stalled_s - 3 < values["blocked_seconds_total" + place] < stalled_s + 1
