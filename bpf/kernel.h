@@ -24,6 +24,7 @@ enum {
 #define BPF_NOEXIST 1
 #define BPF_F_USER_STACK 0x100
 #define BPF_RB_NO_WAKEUP 1
+#define BPF_RB_FORCE_WAKEUP 2
 #define BPF_RB_AVAIL_DATA 0
 
 #define TASK_INTERRUPTIBLE 0x1

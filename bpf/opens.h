@@ -23,7 +23,7 @@ static __always_inline void report_wait(struct wait *wait)
 	if (!event)
 		return;
 	bpf_probe_read_kernel(&event->wait, sizeof(*wait), wait);
-	bpf_ringbuf_submit(event, 0);
+	submit(event);
 	wait->flags |= WAIT_REPORTED;
 }
 
@@ -83,7 +83,7 @@ __noinline int end_open(u32 tid, u64 end_ns)
 	if (event) {
 		event->end_ns = end_ns;
 		event->open = *open;
-		bpf_ringbuf_submit(event, 0);
+		submit(event);
 	}
 	return 0;
 }

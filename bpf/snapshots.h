@@ -78,7 +78,7 @@ __noinline int announce_range(u32 slot)
 		event->end = scratch->next_address;
 		event->offset = offset_of(area);
 		event->binary = binary;
-		bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+		submit(event);
 	}
 	return scratch->next_address > address;
 }
@@ -124,7 +124,7 @@ static __always_inline bool send_pages(struct snapshot_event *snapshot, const u3
 	for (u32 page = 0; page < pages; page++)
 		bpf_probe_read_user((void *)(event + 1) + page * PAGE_BYTES, PAGE_BYTES,
 				    (void *)snapshot->base + page * PAGE_BYTES);
-	bpf_ringbuf_submit(event, 0);
+	submit(event);
 	return true;
 }
 
@@ -235,13 +235,18 @@ static __always_inline void use_snapshot(struct thread *thread, u32 tid, bool is
 {
 	struct wait *wait = &thread->wait;
 	struct open_call *open = &thread->open;
+	bool wants_copy_at_return =
+		is_slow && wants_snapshot(wait) &&
+		(open->flags & (OPEN_ACTIVE | OPEN_BEGAN_EARLIER)) == OPEN_ACTIVE;
 
 	if (thread->snapshot_of_ns == wait->start_ns) {
 		wait->key.blocked.user_stack = thread->snapshot;
+		/* It may have woken before its memory was read. */
+		if (wants_copy_at_return && !open->snapshot)
+			open->snapshot = thread->snapshot;
 		return;
 	}
-	if (!is_slow || !wants_snapshot(wait) ||
-	    (open->flags & (OPEN_ACTIVE | OPEN_BEGAN_EARLIER)) != OPEN_ACTIVE)
+	if (!wants_copy_at_return)
 		return;
 	if (!open->snapshot) {
 		struct snapshot_event *event = reserve(EVENT_SNAPSHOT, sizeof(*event));
@@ -251,7 +256,7 @@ static __always_inline void use_snapshot(struct thread *thread, u32 tid, bool is
 		event->id = open->snapshot = snapshot_id(tid, open->start_ns);
 		event->fallback = wait->key.blocked.user_stack;
 		event->form = SNAPSHOT_PROMISED;
-		bpf_ringbuf_submit(event, 0);
+		submit(event);
 	}
 	wait->key.blocked.user_stack = open->snapshot;
 }

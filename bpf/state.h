@@ -116,9 +116,22 @@ static __always_inline void count_loss(enum loss_id id, u64 blocked_ns)
 	__sync_fetch_and_add(&losses[id].blocked_ns, blocked_ns);
 }
 
+/*
+ * Most events can wait for user space's next look. Woken by each, it would compete for the CPU with
+ * every task that comes out of a stall. But a binary must be opened before its process is gone.
+ */
+__noinline int wakeup_for(u64 kind)
+{
+	bool is_urgent = kind == EVENT_USER_STACK ||
+			 (kind == EVENT_SNAPSHOT && config.unwind == UNWIND_FULL) ||
+			 bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) > RING_BYTES / 8;
+
+	return is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+}
+
 static __always_inline bool emit(void *event, u64 size)
 {
-	if (!bpf_ringbuf_output(&events, event, size, 0))
+	if (!bpf_ringbuf_output(&events, event, size, wakeup_for(*(u64 *)event)))
 		return true;
 	count_loss(LOSS_EVENTS_DROPPED, 0);
 	return false;
@@ -134,6 +147,11 @@ static __always_inline void *reserve(enum event_kind kind, const u64 size)
 	else
 		count_loss(LOSS_EVENTS_DROPPED, 0);
 	return event;
+}
+
+static __always_inline void submit(void *event)
+{
+	bpf_ringbuf_submit(event, wakeup_for(*(u64 *)event));
 }
 
 static __always_inline bool is_announced(u64 id)

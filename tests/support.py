@@ -78,6 +78,10 @@ class Trace:
         print(self.summary)
         return self
 
+    def sure_losses(self):
+        """But for slow waits that ended before the emulated tracer had looked at them."""
+        return self.json["losses"].keys() - {"unwind-missed"}
+
     def having(self, frame):
         """The lines with this blocked frame."""
         return [line for line in self.lines if frame in line.blocked]

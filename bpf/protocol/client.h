@@ -114,8 +114,8 @@ static __always_inline void find_file(struct labels *labels, struct rpc_task *ca
 
 	if (!bpf_core_type_exists(struct nfs_inode) || labels->op / FAMILY_SIZE == FAMILY_NLM)
 		return;
-	if ((labels->op == op_of(FAMILY_V4_CLIENT, CLNT_OPEN) ||
-	     labels->op == op_of(FAMILY_V4_CLIENT, CLNT_OPEN_NOATTR)) &&
+	if (labels->op >= op_of(FAMILY_V4_CLIENT, CLNT_OPEN) &&
+	    labels->op <= op_of(FAMILY_V4_CLIENT, CLNT_OPEN_NOATTR) &&
 	    bpf_core_field_exists(struct nfs4_opendata, dentry)) {
 		dentry = BPF_CORE_READ((struct nfs4_opendata *)data, dentry);
 		inode = BPF_CORE_READ(dentry, d_inode);

@@ -15,7 +15,14 @@
 
 enum { NLM_TEST = 1, NLM_UNLOCK = 4, NLM_GRANTED, NLM_GRANTED_MSG = 10, NLM_GRANTED_RES = 15 };
 /* The client's own numbers for its NFSv4 procedures, which nfsstat relies on. */
-enum { CLNT_OPEN = 4, CLNT_OPEN_NOATTR = 6, CLNT_SYMLINK = 24, CLNT_CREATE, CLNT_DELEGRETURN = 31 };
+enum {
+	CLNT_OPEN = 4,
+	CLNT_OPEN_CONFIRM,
+	CLNT_OPEN_NOATTR,
+	CLNT_SYMLINK = 24,
+	CLNT_CREATE,
+	CLNT_DELEGRETURN = 31
+};
 
 typedef struct {
 	u32 val;

@@ -272,7 +272,8 @@ impl<'obj> Probes<'obj> {
     pub fn poll_events(&mut self, patience: Duration) -> Result<()> {
         match self.ring.poll(patience) {
             Err(error) if error.kind() != libbpf_rs::ErrorKind::Interrupted => bail!(error),
-            _ => {}
+            // Most events wake nobody.
+            _ => self.ring.consume()?,
         }
         self.follow_modules()?;
         self.serve_unwinding()?;

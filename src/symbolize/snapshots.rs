@@ -121,12 +121,11 @@ impl Snapshots {
         user: &mut UserSymbols,
     ) -> Option<(Id, Stack<UserFrame>)> {
         let memory = std::mem::replace(&mut snapshot.memory, Memory::Promised);
-        let is_final = !matches!(memory, Memory::Promised);
         let outcome = self.outcomes.entry(snapshot.id, MAX_OUTCOMES);
-        *outcome = Some((
-            outcome.map_or(snapshot.fallback, |promised| promised.0),
-            is_final,
-        ));
+        // An open's return brings a second copy, in case the first could not be read.
+        if outcome.get_or_insert((snapshot.fallback, false)).1 {
+            return None;
+        }
         let copy = match memory {
             Memory::Promised => return None,
             Memory::Copied(copy) => copy,

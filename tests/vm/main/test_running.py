@@ -39,7 +39,7 @@ def test_two_seconds_into_a_pipe_or_a_terminal(on_terminal, lab, start, tmp_path
         assert printed == folded.read_text()
     line = parse_folded(folded.read_text())[-1]
     user_frames = line.blocked[: line.blocked.index("entry_SYSCALL_64_after_hwframe")]
-    assert user_frames[-3:] == ("main", "serve_requests", "syscall")
+    assert user_frames[-4:] == ("main", "serve_requests", "load_page", "syscall")
 
     again = tmp_path / "again.svg"
     form = "summary" if on_terminal else "folded"
@@ -74,9 +74,10 @@ def test_two_copies_at_once_agree_with_the_victim(lab, start):
     (path,) = lab.mount("page")
     lab.open_on_server(path)
     victim = start("opener", 10, path)
+    flags = "--scope", "nfs", "--unwind", "fp"  # Which waits are unwound depends on timing.
     with (
-        tracing("--scope", "nfs", "-p", victim.pid, ends_itself=True) as first,
-        tracing("--scope", "nfs", "--comm", "opener") as second,
+        tracing(*flags, "-p", victim.pid, ends_itself=True) as first,
+        tracing(*flags, "--comm", "opener") as second,
     ):
         lab.slow_network(100)
         _, off_cpu_ns = victim.finish()

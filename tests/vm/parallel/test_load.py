@@ -38,7 +38,7 @@ def conserved_sleeps(game):
     sleeps = [line for line in in_game if line.task != "pingpong" and line.waker != "[preempted]"]
     print(f"reported {total_ns(sleeps)}, slept {slept_ns}")
     assert total_ns(sleeps) == near(slept_ns, 0.02)
-    assert trace.json["losses"] == {}
+    assert not trace.sure_losses()
     return sleeps
 
 
@@ -56,7 +56,7 @@ def test_wakers_that_come_before_the_sleeper_has_left(start):
     reads = [line for line in trace.having("pipe_read") if line.task != "pingpong"]
     assert {line.waker for line in reads} - {"[preempted]"} == {"ping-0", "pong-0"}
     assert all(line.waker != line.task for line in reads)
-    assert trace.json["losses"] == {}
+    assert not trace.sure_losses()
 
 
 def test_signals_that_cancel_sleeps(start):
