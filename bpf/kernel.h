@@ -235,7 +235,7 @@ struct maple_arange_64 {
 struct mm_struct {
 	struct maple_tree mm_mt; /* Linux 6.1 */
 	struct rb_root mm_rb;	 /* earlier */
-	unsigned long mmap_base, exec_vm;
+	unsigned long exec_vm;
 	struct {
 		void *vdso;
 	} context;

@@ -32,6 +32,7 @@ __noinline long maple_child(u32 scratch_slot, u64 entry, u64 address)
 		/* An unused pivot is 0, and then stands for the node's upper limit. */
 		if (pivot >= address || (slot && !pivot))
 			break;
+		scratch->range_first = pivot + 1;
 	}
 	return read_word(node + slot * 8 +
 			 (is_arange ? bpf_core_field_offset(struct maple_arange_64, slot) :
@@ -46,6 +47,7 @@ __noinline long search_mappings(u32 slot, u64 mm_address, u64 address)
 
 	if (!scratch)
 		return 0;
+	scratch->range_first = 0;
 	scratch->range_last = -1ULL;
 	if (bpf_core_field_exists(mm->mm_mt)) {
 		u64 entry = (u64)BPF_CORE_READ(mm, mm_mt.ma_root);
@@ -71,8 +73,10 @@ __noinline long search_mappings(u32 slot, u64 mm_address, u64 address)
 			scratch->range_last = start - 1;
 			node = BPF_CORE_READ(node, rb_left);
 		} else if (address >= end) {
+			scratch->range_first = end;
 			node = BPF_CORE_READ(node, rb_right);
 		} else {
+			scratch->range_first = start;
 			scratch->range_last = end - 1;
 			return (long)area;
 		}

@@ -8,8 +8,7 @@
 
 #define PAGE_BYTES 4096
 #define RANGES_PER_BLOCK 64
-#define RANGE_BLOCKS 64
-#define LIBRARIES_SPAN (1ULL << 30)
+#define RANGE_BLOCKS 32
 
 /* User space tops this up, and so bounds the cost. */
 s64 snapshots_left;
@@ -59,7 +58,7 @@ static __always_inline u64 snapshot_id(u32 tid, u64 at_ns)
 }
 
 /* Moves past one mapping or gap. Returns whether there are more. */
-__noinline int announce_range(u32 slot)
+__noinline int announce_range(u32 slot, u32 downward)
 {
 	struct scratch *scratch = scratch_in(slot);
 
@@ -68,25 +67,39 @@ __noinline int announce_range(u32 slot)
 	u64 address = scratch->next_address;
 	struct vm_area_struct *area = code_at(slot, scratch, address);
 
-	scratch->next_address = scratch->range_last + 1;
+	scratch->next_address = downward ? scratch->range_first - 1 : scratch->range_last + 1;
 	u64 binary = area ? binary_id(slot, scratch->subject.task, (u64)area) : 0;
 	struct mapping_event *event = binary ? reserve(EVENT_MAPPING, sizeof(*event)) : NULL;
 
 	if (event) {
 		event->space = scratch->snapshot.space;
 		event->start = BPF_CORE_READ(area, vm_start);
-		event->end = scratch->next_address;
+		event->end = BPF_CORE_READ(area, vm_end);
 		event->offset = offset_of(area);
 		event->binary = binary;
 		submit(event);
 	}
-	return scratch->next_address > address;
+	return downward ? scratch->next_address < address : scratch->next_address > address;
 }
 
-__noinline int announce_ranges(u32 slot)
+__noinline int announce_ranges(u32 slot, u32 downward)
 {
 	for (int i = 0; i < RANGES_PER_BLOCK; i++)
-		if (!announce_range(slot))
+		if (!announce_range(slot, downward))
+			return false;
+	return true;
+}
+
+/* Returns whether there were more than it could take. */
+__noinline int announce_from(u32 slot, u64 address, u32 downward)
+{
+	struct scratch *scratch = scratch_in(slot);
+
+	if (!scratch)
+		return false;
+	scratch->next_address = address;
+	for (int block = 0; block < RANGE_BLOCKS; block++)
+		if (!announce_ranges(slot, downward))
 			return false;
 	return true;
 }
@@ -94,20 +107,14 @@ __noinline int announce_ranges(u32 slot)
 /* Tells user space the subject's executable mappings, once. */
 static __always_inline void announce_space(u32 slot, struct scratch *scratch)
 {
-	struct mm_struct *mm = (void *)scratch->subject.mm;
 	u64 space = scratch->snapshot.space;
 	u8 yes = 1;
 
 	if (is_announced(space))
 		return;
-	u64 libraries = BPF_CORE_READ(mm, mmap_base) - LIBRARIES_SPAN;
-
-	scratch->next_address = 1;
-	for (int block = 0; block < RANGE_BLOCKS && announce_ranges(slot); block++)
-		/* Of too many mappings, those between the program and its libraries are left out.
-		 */
-		if (block == RANGE_BLOCKS / 2)
-			scratch->next_address = libraries;
+	/* The program is lowest and its libraries highest, so of too many the middle is left out. */
+	if (announce_from(slot, 1, false))
+		announce_from(slot, -1ULL, true);
 	bpf_map_update_elem(&announced, &space, &yes, BPF_ANY);
 }
 

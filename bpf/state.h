@@ -54,7 +54,7 @@ struct scratch {
 	u64 dentry;
 	u64 pending_name; /* a last component that has no dentry yet */
 	u64 pending_hash_len;
-	u64 range_last; /* the end of the mapping, or the gap, that was last sought */
+	u64 range_first, range_last; /* the mapping, or the gap, that was last sought */
 	u64 next_address;
 	struct snapshot_event snapshot;
 	struct wait wait;

@@ -66,13 +66,21 @@ def test_full_unwinding_recognizes_repeated_stacks_in_the_kernel(start):
     game = start("pingpong", 200_000, 1)
     with tracing("--scope", "all", "--unwind", "full", "-p", game.pid, ends_itself=True) as trace:
         game.finish()
-    capture, whole = trace.capture, 0
+    capture, woken, whole = trace.capture, 0, 0
     for pair in capture["pairs"]:
         if pair["waker_kind"] == "task":
             outermost = capture["frames"][capture["stacks"][pair["blocked"]["user"]][0]]
+            woken += pair["totals"]["waits"]
             whole += pair["totals"]["waits"] * outermost.get("module", "").endswith("libc.so.6")
-    # Far more than the snapshots that the trace may take. Until it has learnt them, it misses some.
-    assert whole > 50_000 and trace.json["losses"]["unwind-missed"] > 0
+    # Far more than the snapshots that the trace may take. Any that it missed while learning count.
+    assert whole > 50_000
+    assert woken - whole <= trace.json["losses"].get("unwind-missed", 0)
+
+
+def test_the_libraries_are_found_beyond_thousands_of_thread_stacks(start):
+    crowd = start("opener", 1, *["/"] * 3000)
+    trace = traced("--scope", "all", "-t", crowd.pid, "100ms")
+    assert trace.lines[-1].blocked[0] == "_start" and "main" in trace.lines[-1].blocked
 
 
 @pytest.mark.parametrize("layout", ["flat", "build-id"])
