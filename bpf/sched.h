@@ -7,6 +7,20 @@
 #include "recall.h"
 #include "waits.h"
 
+/*
+ * The thread is leaving a CPU that it was not seen to get: the kernel skipped that probe. If its
+ * wakeup was seen, only its time on the run queue is unknown.
+ */
+static __always_inline void end_overdue_wait(struct thread *thread, u32 tid)
+{
+	if (thread->phase == PHASE_RUNNING || window_state != WINDOW_OPEN)
+		return;
+	count_loss(LOSS_PROBE_SKIPPED, 0);
+	if (thread->phase == PHASE_RUNNABLE)
+		end_wait(tid, thread->wait.woke_ns);
+	thread->phase = PHASE_RUNNING;
+}
+
 static __always_inline void forget(struct task_struct *task)
 {
 	u32 tid = task->pid;
@@ -15,6 +29,7 @@ static __always_inline void forget(struct task_struct *task)
 	unchoose_dead(task);
 	if (!thread)
 		return;
+	end_overdue_wait(thread, tid);
 	end_unseen_open(thread, tid);
 	close_gate(thread, tid);
 	bpf_map_delete_elem(&threads, &tid);
@@ -52,6 +67,8 @@ static __noinline int switch_out(u64 *ctx)
 		return 0;
 	struct thread *thread = gate_of(seen.tid) ? find_thread(seen.tid) : NULL;
 
+	if (thread)
+		end_overdue_wait(thread, seen.tid);
 	if (preempted)
 		seen.state = 0;
 	else if (seen.state == TASK_WAKING) /* The waker came first, and saved the state. */

@@ -20,11 +20,11 @@ use super::attach::{self, Attachments};
 use super::decode::{self, Window};
 use super::host::{KernelClock, read_kernel_symbols};
 use super::plan::Plan;
-use super::sys::types::{self, census, window_state};
+use super::sys::types::{self, census, loss_id, window_state};
 use super::sys::{OffwakeSkel, load, store};
 use super::tables::{Turns, entries};
 use super::{Chosen, HostFacts, Request, Unwind, ranges, running};
-use crate::capture::{Calls, Loss, LossKind, OpenLatency};
+use crate::capture::{Calls, OpenLatency};
 use crate::recording::{Effort, Ending, KernelSymbols, Record};
 use unwinding::Unwinding;
 
@@ -328,13 +328,10 @@ impl<'obj> Probes<'obj> {
     }
 
     fn ending(&self, monotonic_ns: u64) -> Ending {
-        let skipped = attach::recursion_misses(self.skel.object());
-        let mut losses = decode::losses(&load(&self.globals.losses));
-        losses.push(Loss {
-            kind: LossKind::ProbeSkipped,
-            count: skipped,
-            blocked_ns: 0,
-        });
+        let mut totals = load(&self.globals.losses);
+        totals[loss_id::LOSS_PROBE_SKIPPED.0 as usize].count +=
+            attach::recursion_misses(self.skel.object());
+        let losses = decode::losses(&totals);
         let latency = load(&self.globals.open_latency);
         let buckets = latency
             .log2_us

@@ -118,7 +118,7 @@ def test_waits_that_cross_either_end(start):
 
 def test_a_table_just_large_enough_loses_no_stack_to_collisions(naps):
     trace = traced(*ALL, "--stack-storage-size", 4 * len(naps.capture["stacks"]), *NAPS)
-    assert not trace.sure_losses()
+    assert not trace.json["losses"].keys() & {"stack-table-full", "stack-missed"}
 
 
 def test_thousands_of_threads_are_all_reported(start):

@@ -158,6 +158,7 @@ pub fn losses(totals: &[types::loss_total]) -> Vec<Loss> {
         (loss_id::LOSS_EVENTS_DROPPED, LossKind::EventsDropped),
         (loss_id::LOSS_OPEN_END_MISSED, LossKind::OpenEndMissed),
         (loss_id::LOSS_UNWIND_MISSED, LossKind::UnwindMissed),
+        (loss_id::LOSS_PROBE_SKIPPED, LossKind::ProbeSkipped),
     ];
     let losses = kinds.map(|(id, kind)| {
         let total = totals[id.0 as usize];
