@@ -9,7 +9,7 @@ import time
 import pytest
 
 from stalls.programs import PROJECT, WORKLOADS
-from support import parse_folded, run_tool, source_line, tracing, until_blocked_in
+from support import parse_folded, run_tool, source_line, traced, tracing, until_blocked_in
 
 CALLS = ("main", "handle_get", "render", "load_page")
 
@@ -79,7 +79,7 @@ def test_full_unwinding_recognizes_repeated_stacks_in_the_kernel(start):
 
 def test_the_libraries_are_found_beyond_thousands_of_thread_stacks(start):
     crowd = start("opener", 1, *["/"] * 3000)
-    trace = traced("--scope", "all", "-t", crowd.pid, "100ms")
+    trace = traced("--scope", "all", "-U", "-t", crowd.pid, "100ms")
     assert trace.lines[-1].blocked[0] == "_start" and "main" in trace.lines[-1].blocked
 
 
