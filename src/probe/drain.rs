@@ -107,6 +107,7 @@ impl<'obj> Probes<'obj> {
         };
         probes.send(Record::Effort(Effort {
             unwinds_slow_waits: request.unwind == Unwind::Slow,
+            unwinds_every_wait: request.unwind == Unwind::Full,
             reads_large_dwarf: request.lines || request.sample_ns.is_some(),
             reads_libc_dwarf: request.lines,
         }));

@@ -61,6 +61,8 @@ pub enum Record {
 pub struct Effort {
     /// A slow wait with a stack by frame pointers is then a loss.
     pub unwinds_slow_waits: bool,
+    /// The programs then count those losses, but for waits that began before the trace.
+    pub unwinds_every_wait: bool,
     pub reads_large_dwarf: bool,
     pub reads_libc_dwarf: bool,
 }

@@ -196,7 +196,8 @@ impl<'a> Builder<'a> {
             .named_stacks
             .get(&id)
             .and_then(|&stack| self.stacks[stack].first());
-        self.names.user.effort.unwinds_slow_waits
+        let effort = self.names.user.effort;
+        (effort.unwinds_slow_waits || effort.unwinds_every_wait && wait.began_earlier)
             && is_slow
             && wait.pair.role == Some(Role::InScope)
             && by_pointers

@@ -68,13 +68,24 @@ def test_full_unwinding_recognizes_repeated_stacks_in_the_kernel(start):
         game.finish()
     capture, woken, whole = trace.capture, 0, 0
     for pair in capture["pairs"]:
-        if pair["waker_kind"] == "task":
+        is_player = capture["tasks"][pair["blocked"]["task"]]["tid"] != game.pid
+        if pair["waker_kind"] == "task" and is_player:
             outermost = capture["frames"][capture["stacks"][pair["blocked"]["user"]][0]]
             woken += pair["totals"]["waits"]
             whole += pair["totals"]["waits"] * outermost.get("module", "").endswith("libc.so.6")
-    # Far more than the snapshots that the trace may take. Any that it missed while learning count.
-    assert whole > 50_000
-    assert woken - whole <= trace.json["losses"].get("unwind-missed", 0)
+    assert whole > 50_000  # far more than the snapshots that the trace may take
+    # The rest are counted, but for the players' first waits, which ended as the trace began.
+    assert woken - whole - 2 <= trace.json["losses"].get("unwind-missed", 0)
+
+
+@pytest.mark.parametrize("unwind", ["slow", "full"])
+def test_sleepers_beyond_the_budget_of_copies_are_counted(start, unwind):
+    crowd = start("opener", 1, *["/"] * 3000)
+    trace = traced("--scope", "all", "--unwind", unwind, "-p", crowd.pid, "200ms")
+    capture = trace.capture
+    outermost = [capture["stacks"][pair["blocked"]["user"]][0] for pair in capture["pairs"]]
+    cut = sum(capture["frames"][frame]["name"] == "[truncated]" for frame in outermost)
+    assert 0 < cut == trace.json["losses"]["unwind-missed"] < 3000
 
 
 def test_the_libraries_are_found_beyond_thousands_of_thread_stacks(start):

@@ -107,7 +107,7 @@ def test_sigkill_during_a_save_leaves_no_part(record, tmp_path):
         lists = Path(f"/proc/{recorder}/task").glob("*/children")
         helpers = [child for path in lists for child in path.read_text().split()]
         files = [fd for child in helpers for fd in Path(f"/proc/{child}/fd").glob("*")]
-        return [fd.parts[2] for fd in files if os.readlink(fd).startswith(f"{tmp_path}/")]
+        return [fd.parts[2] for fd in files if os.path.realpath(fd).startswith(f"{tmp_path}/")]
 
     until("the first file", watch.captures)
     until("the second's writer", lambda: time.sleep(0.5) or writers())
