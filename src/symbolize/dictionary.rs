@@ -51,14 +51,13 @@ impl Dictionary {
         None
     }
 
-    /// Of all but files.
     pub fn ids(&self) -> impl Iterator<Item = Id> {
         let stacks = self.kernel_stacks.keys().chain(self.user_stacks.keys());
         let others = self.user.binaries().chain(self.snapshots.ids());
-        (self.texts.keys().chain(stacks).copied()).chain(others)
+        (self.texts.keys().chain(stacks).copied()).chain(others.chain(self.files.ids()))
     }
 
-    /// Drops these texts and stacks, and these binaries unless a stack that stays is in them.
+    /// Drops these texts, files and stacks, and these binaries unless a stack that stays is in them.
     pub fn forget(&mut self, unused: &mut AHashSet<Id>) {
         self.snapshots.forget(unused);
         self.texts.retain(|id, _| !unused.contains(id));
@@ -66,6 +65,6 @@ impl Dictionary {
         self.user_stacks.retain(|id, _| !unused.contains(id));
         let frames = self.user_stacks.values().flat_map(|stack| &stack.frames);
         self.user.forget(unused, &frames.copied().collect());
-        self.files.forget_mounts();
+        self.files.forget(unused);
     }
 }

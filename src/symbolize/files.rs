@@ -74,8 +74,15 @@ impl Files {
         }
     }
 
-    /// Drops the list of mounts, which may have gone since. Files keep theirs.
-    pub fn forget_mounts(&mut self) {
+    pub fn ids(&self) -> impl Iterator<Item = Id> {
+        let files = self.kept.iter().chain(&self.recent).chain(&self.older);
+        files.map(|file| *file.0)
+    }
+
+    /// Drops these files, and the list of mounts, which may have gone since. Files keep theirs.
+    pub fn forget(&mut self, unused: &AHashSet<Id>) {
+        self.recent.retain(|id, _| !unused.contains(id));
+        self.older.retain(|id, _| !unused.contains(id));
         self.mounts.clear();
     }
 

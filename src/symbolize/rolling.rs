@@ -218,6 +218,7 @@ impl History {
         if let Record::KernelStack(id, _)
         | Record::UserStack(id, _)
         | Record::Text(id, _)
+        | Record::File(id, _)
         | Record::Mapping(id, _)
         | Record::Binary(id, _) = &record
         {
@@ -377,7 +378,7 @@ impl History {
         self.sweep_in = self.sweep_in.map(|ticks| ticks - 1);
         if self.sweep_in.take_if(|ticks| *ticks == 0).is_some() {
             let mut unused = std::mem::take(&mut self.stale);
-            for id in all().flat_map(Stretch::names) {
+            for id in all().flat_map(|stretch| stretch.names().chain(stretch.files())) {
                 unused.remove(&id);
             }
             self.names.forget(&mut unused);
