@@ -1,4 +1,4 @@
-"""The recorder in the lab. `idle` needs `--cpus counted`; `churn` takes ten minutes."""
+"""The recorder in the lab. `idle` needs `--cpus counted`; `churn` takes half an hour."""
 
 import os
 import subprocess
@@ -13,7 +13,9 @@ from stalls.programs import TOOL
 
 from .measure import family, running, status_bytes
 
-IDLE_S, CHURN_MINUTES = 60, 10
+IDLE_S = 60
+# Names are swept every five minutes, so a slow rise takes several sweeps to show.
+CHURN_MINUTES = 30
 DIRECTORY = Path(tempfile.mkdtemp(dir="/dev/shm"))
 WATCH = [TOOL, "watch", "--dir", str(DIRECTORY), "--listen", "0"]
 # Each turn makes four processes, and a file with a new name.
