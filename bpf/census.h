@@ -132,7 +132,7 @@ static __always_inline void mark_running(u32 tid)
 static __always_inline void settle(struct thread *thread, u32 tid)
 {
 	if (thread->awaits_rpc)
-		settle_rpc(SLOT_CENSUS, thread, tid,
+		settle_rpc(thread, tid,
 			   thread->phase == PHASE_ASLEEP ? window_end_ns : thread->wait.woke_ns);
 	if (thread->open.flags & OPEN_ACTIVE &&
 	    ns_in_window(thread->open.start_ns, window_end_ns) >= config.slow_ns)
@@ -177,6 +177,26 @@ static __noinline int snapshot_sleeper(struct task_struct *task)
 	return 0;
 }
 
+/* Follows the RPC of a wait that began before user space had read the modules that it is in. */
+static __noinline int find_late_rpc(struct task_struct *task, struct sighting *seen)
+{
+	struct thread *thread = gate_of(seen->tid) ? find_thread(seen->tid) : NULL;
+	struct scratch *scratch = scratch_in(SLOT_CENSUS);
+	u64 switches = switches_of(task);
+
+	if (!thread || !scratch || thread->phase != PHASE_ASLEEP || thread->awaits_rpc ||
+	    thread->wait.key.role == ROLE_NONE)
+		return 0;
+	sleeper_stack_id(scratch, task);
+	if (!(scratch->class & CLASS_RPC_WAIT))
+		return 0;
+	u64 rpc = find_awaited_rpc(SLOT_CENSUS, seen->task, saved_stack_pointer(task));
+
+	if (rpc && is_asleep(task) && switches_of(task) == switches)
+		await_rpc(seen->tid, rpc);
+	return 0;
+}
+
 SEC("iter/task")
 int take_census(struct bpf_iter__task *ctx)
 {
@@ -198,6 +218,10 @@ int take_census(struct bpf_iter__task *ctx)
 	}
 	if (census == CENSUS_SNAPSHOTS) {
 		snapshot_sleeper(task);
+		return 0;
+	}
+	if (census == CENSUS_RPCS) {
+		find_late_rpc(task, &seen);
 		return 0;
 	}
 	seen.selected = census == CENSUS_SLEEPERS && is_selected(seen.task, task->tgid, seen.tid);

@@ -1,8 +1,8 @@
 /* Changes of NFSv4 state, for the timelines of slow opens. */
 #pragma once
 
+#include "layouts.h"
 #include "nfs.h"
-#include "state.h"
 
 /* `value` is a status, or the state manager's reasons. */
 __noinline int note_change(u32 change, u64 client_address, u64 inode_address, u64 value)
@@ -10,8 +10,7 @@ __noinline int note_change(u32 change, u64 client_address, u64 inode_address, u6
 	struct nfs_client *client = (void *)client_address;
 	struct inode *inode = (void *)inode_address;
 
-	if (window_state != WINDOW_OPEN || !config.rpcs ||
-	    !bpf_core_field_exists(struct nfs_server, nfs_client))
+	if (window_state != WINDOW_OPEN || !knows_client_layout)
 		return 0;
 	struct dentry *dentry = inode ? alias_of(inode) : NULL;
 	struct change_event event = {
@@ -21,8 +20,9 @@ __noinline int note_change(u32 change, u64 client_address, u64 inode_address, u6
 		.value = value,
 	};
 
-	client = client ?: client_of(inode);
-	event.server = text_id(SLOT_MANAGER, (u64)BPF_CORE_READ(client, cl_hostname), 0);
+	client = client ?:
+			  CLIENT_READ(nfs_server, BPF_CORE_READ(inode, i_sb, s_fs_info), nfs_client);
+	event.server = text_id((u64)CLIENT_READ(nfs_client, client, cl_hostname));
 	const void *name = BPF_CORE_READ(dentry, d_name.name);
 
 	if (!name && change == CHANGE_DELEGATION_GRANTED) {

@@ -49,30 +49,15 @@ enum {
 #define RWSEM_FLAG_WAITERS 0x2
 #define RWSEM_READER_OWNED 0x1
 #define RWSEM_OWNER_FLAGS 0x7
+#define RT_MUTEX_HAS_WAITERS 0x1
 #define RPC_TASK_QUEUED (1 << 1)
 #define XPRT_CONNECTED (1 << 1)
 #define EJUKEBOX 528
 #define NFS4ERR_DELAY 10008
 #define NFS4ERR_GRACE 10013
 
-enum bpf_func_id { BPF_FUNC_get_current_task_btf, BPF_FUNC_task_pt_regs };
 enum cgroup_subsys_id { pids_cgrp_id };
-enum maple_type { maple_leaf_64 = 1, maple_arange_64 = 3 };
-enum nfs4_client_state {
-	NFS4CLNT_CHECK_LEASE,
-	NFS4CLNT_LEASE_EXPIRED,
-	NFS4CLNT_RECLAIM_REBOOT,
-	NFS4CLNT_RECLAIM_NOGRACE,
-	NFS4CLNT_DELEGRETURN,
-	NFS4CLNT_SESSION_RESET,
-	NFS4CLNT_LEASE_CONFIRM,
-	NFS4CLNT_SERVER_SCOPE_MISMATCH,
-	NFS4CLNT_PURGE_STATE,
-	NFS4CLNT_BIND_CONN_TO_SESSION,
-	NFS4CLNT_MOVED,
-	NFS4CLNT_LEASE_MOVED,
-	NFS4CLNT_DELEGATION_EXPIRED,
-};
+enum maple_type { maple_leaf_64, maple_arange_64 };
 
 typedef struct {
 	int counter;
@@ -146,6 +131,11 @@ struct super_block {
 };
 struct rw_semaphore {
 	atomic_long_t count, owner;
+	struct { /* in place of those, under PREEMPT_RT */
+		struct {
+			struct task_struct *owner;
+		} rtmutex;
+	} rwbase;
 };
 struct inode {
 	u16 i_mode;
@@ -280,6 +270,7 @@ struct signal_struct {
 	atomic_t live;
 };
 struct kthread {
+	void *threadfn; /* Linux 5.8 */
 	void *data;
 	char *full_name; /* Linux 5.17 */
 };
@@ -301,11 +292,15 @@ struct task_struct {
 	int *set_child_tid;
 	unsigned long nvcsw, nivcsw;
 	u64 self_exec_id;
+	struct task_struct_rh *task_struct_rh;
 	struct nameidata *nameidata;
 	struct files_struct *files;
 	struct signal_struct *signal;
 	struct css_set *cgroups;
 	struct thread_struct thread;
+};
+struct task_struct_rh { /* RHEL 8 */
+	u64 self_exec_id;
 };
 struct task_struct___before_5_14 {
 	long state;
@@ -329,7 +324,7 @@ struct wait_bit_queue_entry {
 	struct wait_queue_entry wq_entry;
 };
 
-/* These are in modules, so they resolve only where modules have BTF and are loaded. */
+/* These belong to modules. Most kernels have them in their own BTF too, but not all. */
 struct rpc_wait_queue {
 	const char *name;
 };
@@ -344,6 +339,7 @@ struct rpc_message {
 struct rpc_xprt {
 	unsigned long state;
 	const char *servername;
+	const char *address_strings; /* an array, whose first is the address */
 	struct __kernel_sockaddr_storage addr;
 };
 struct rpc_program {
@@ -376,6 +372,7 @@ struct rpc_task {
 struct nfs_client {
 	unsigned long cl_state;
 	char *cl_hostname;
+	struct rpc_clnt *cl_rpcclient;
 	struct __kernel_sockaddr_storage cl_addr;
 };
 struct nfs_server {

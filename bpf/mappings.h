@@ -11,15 +11,23 @@
 #define MAX_MAPLE_HEIGHT 6
 #define MAX_RB_HEIGHT 34
 
-static __always_inline enum maple_type maple_type_of(u64 entry)
+#define IS_MAPLE_NODE(entry, type)                                                                 \
+	(((entry) >> 3 & 0xf) == bpf_core_enum_value(enum maple_type, type))
+
+/* Linux 6.1 and RHEL 9.5. Earlier ones keep the mappings in a red-black tree. */
+static __always_inline bool has_maple_tree(void)
 {
-	return entry >> 3 & 0xf;
+	return bpf_core_field_exists(struct mm_struct, mm_mt);
 }
 
 __noinline long maple_child(u32 scratch_slot, u64 entry, u64 address)
 {
 	struct scratch *scratch = scratch_in(scratch_slot);
-	bool is_arange = maple_type_of(entry) == maple_arange_64;
+
+	/* A function without `static` is verified even if no path leads to it. */
+	if (!has_maple_tree())
+		return 0;
+	bool is_arange = IS_MAPLE_NODE(entry, maple_arange_64);
 	u64 node = entry & ~0xffULL;
 	u64 pivots = node + bpf_core_field_offset(struct maple_range_64, pivot);
 	u64 slot = 0;
@@ -49,13 +57,13 @@ __noinline long search_mappings(u32 slot, u64 mm_address, u64 address)
 		return 0;
 	scratch->range_first = 0;
 	scratch->range_last = -1ULL;
-	if (bpf_core_field_exists(mm->mm_mt)) {
+	if (has_maple_tree()) {
 		u64 entry = (u64)BPF_CORE_READ(mm, mm_mt.ma_root);
 
 		for (int height = 0; entry && height < MAX_MAPLE_HEIGHT; height++) {
 			u64 child = maple_child(slot, entry, address);
 
-			if (maple_type_of(entry) == maple_leaf_64)
+			if (IS_MAPLE_NODE(entry, maple_leaf_64))
 				return child;
 			entry = child;
 		}

@@ -1,23 +1,19 @@
 /* What both objects read of the NFS client's state. */
 #pragma once
 
-#include "kernel.h"
+#include "words.h"
 
-#define REASON(bit, name)                                                                          \
-	(bpf_core_enum_value_exists(enum nfs4_client_state, name) ?                                \
-		 (state >> bpf_core_enum_value(enum nfs4_client_state, name) & 1) << bit :         \
-		 0)
+/* The kernel renumbers its state bits, so user space says which of them each of ours stands for. */
+#define MANAGER_REASONS 13
+u64 manager_reason_masks[MANAGER_REASONS];
 
-/* The kernel renumbers these bits; ours are fixed. */
-static __always_inline u64 note_reasons(u64 state)
+__noinline int manager_reasons(u64 state)
 {
-	return REASON(0, NFS4CLNT_CHECK_LEASE) | REASON(1, NFS4CLNT_LEASE_EXPIRED) |
-	       REASON(2, NFS4CLNT_RECLAIM_REBOOT) | REASON(3, NFS4CLNT_RECLAIM_NOGRACE) |
-	       REASON(4, NFS4CLNT_DELEGRETURN) | REASON(5, NFS4CLNT_SESSION_RESET) |
-	       REASON(6, NFS4CLNT_LEASE_CONFIRM) | REASON(7, NFS4CLNT_SERVER_SCOPE_MISMATCH) |
-	       REASON(8, NFS4CLNT_PURGE_STATE) | REASON(9, NFS4CLNT_BIND_CONN_TO_SESSION) |
-	       REASON(10, NFS4CLNT_MOVED) | REASON(11, NFS4CLNT_LEASE_MOVED) |
-	       REASON(12, NFS4CLNT_DELEGATION_EXPIRED);
+	u64 reasons = 0;
+
+	for (int i = 0; i < MANAGER_REASONS; i++)
+		reasons |= (is_zero(state & manager_reason_masks[i]) ^ 1) << i;
+	return reasons;
 }
 
 /* The other reasons only concern delegations. */
@@ -42,11 +38,4 @@ static __always_inline struct nameidata *walk_that_opens(struct inode *inode)
 	struct nameidata *walk = BPF_CORE_READ(task, nameidata);
 
 	return BPF_CORE_READ(walk, path.dentry, d_sb) == BPF_CORE_READ(inode, i_sb) ? walk : NULL;
-}
-
-static __always_inline struct nfs_client *client_of(struct inode *inode)
-{
-	struct nfs_server *server = BPF_CORE_READ(inode, i_sb, s_fs_info);
-
-	return BPF_CORE_READ(server, nfs_client);
 }

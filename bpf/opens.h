@@ -151,11 +151,9 @@ static __always_inline int leave_open(const void *result)
 			}
 		}
 	}
-	if (open->snapshot && has_task_registers()) {
-		struct task_struct *task = bpf_get_current_task_btf();
-
-		make_subject(scratch, task);
-		if (prepare_snapshot(scratch, task))
+	if (open->snapshot) {
+		make_running_subject(SLOT_OPEN, scratch);
+		if (prepare_snapshot(scratch, running_task()))
 			take_snapshot(SLOT_OPEN, scratch, open->snapshot, SNAPSHOT_OF_CALL);
 	}
 	end_open(tid, now_ns);

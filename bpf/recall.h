@@ -15,7 +15,6 @@
 enum stack_side { SIDE_SLEEPER, SIDE_WAKER, SIDES };
 
 #define KERNEL_TEXT_START 0xffffffff80000000ULL
-#define TASK_STACK_BYTES 16384
 #define RECALL_WORDS 512
 #define BLOCK_WORDS 16
 #define RECALL_PLACES 32
@@ -50,21 +49,12 @@ struct {
 	__type(value, struct memos);
 } recall SEC(".maps");
 
-/* Without a branch, which the verifier would follow both ways in each turn of a loop. */
-static __always_inline u64 is_zero(u64 value)
-{
-	u64 below = value - 1;
-
-	barrier_var(below);
-	return (below & ~value) >> 63;
-}
-
 /* How many words lie between `bottom` and the top of the subject's stack; 0 on any other stack. */
 static __always_inline u64 words_above(struct scratch *scratch, u64 bottom)
 {
-	u64 bytes = scratch->subject.stack + TASK_STACK_BYTES - bottom;
+	u64 bytes = scratch->subject.stack + config.kernel_stack_bytes - bottom;
 
-	return bytes > TASK_STACK_BYTES ? 0 : bytes / 8;
+	return bytes > config.kernel_stack_bytes ? 0 : bytes / 8;
 }
 
 __noinline int memo_matches(u32 side, u32 way, u64 bottom)

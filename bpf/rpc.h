@@ -12,11 +12,6 @@ struct {
 	__type(value, u32);
 } awaited_rpcs SEC(".maps");
 
-static __always_inline bool rpcs_are_readable(void)
-{
-	return config.rpcs && bpf_core_field_exists(struct rpc_task, tk_runstate);
-}
-
 /* Given where a wait queue entry names its task, the word whose bit it awaits, if it is queued. */
 __noinline long awaited_word(u64 task_field)
 {
@@ -48,14 +43,15 @@ __noinline long find_awaited_rpc(u32 slot, u64 task, u64 stack_bottom)
 		u64 word = awaited_word(stack_bottom + i * 8);
 
 		if (word)
-			return word - bpf_core_field_offset(struct rpc_task, tk_runstate);
+			return word - rpc_layout.rpc_task.tk_runstate;
 	}
 	return 0;
 }
 
 static __always_inline struct rpc_xprt *transport_of(struct rpc_task *rpc)
 {
-	return BPF_CORE_READ(rpc, tk_xprt) ?: BPF_CORE_READ(rpc, tk_client, cl_xprt);
+	return RPC_READ(rpc_task, rpc, tk_xprt) ?:
+		       RPC_READ(rpc_clnt, RPC_READ(rpc_task, rpc, tk_client), cl_xprt);
 }
 
 #define STARTS_WITH(name, text) (*(u64 *)(name) == *(const u64 *)(text))
@@ -78,7 +74,7 @@ __noinline int stage_of_queue(u64 rpc, u64 queue_name)
 		return STAGE_SEQID;
 
 	struct rpc_xprt *transport = transport_of((void *)rpc);
-	bool connected = BPF_CORE_READ(transport, state) & XPRT_CONNECTED;
+	bool connected = RPC_READ(rpc_xprt, transport, state) & XPRT_CONNECTED;
 
 	/* A transport that is connecting uses these queues too. */
 	if (STARTS_WITH(name, "xprt_pending"))
@@ -107,7 +103,7 @@ static __always_inline void book_stage(struct thread *thread, u64 now_ns)
 
 static __always_inline void enter_queue(struct thread *thread, struct rpc_wait_queue *queue)
 {
-	thread->rpc_queue_name = queue ? (u64)BPF_CORE_READ(queue, name) : 0;
+	thread->rpc_queue_name = queue ? (u64)RPC_READ(rpc_wait_queue, queue, name) : 0;
 	thread->rpc_stage = stage_of_queue(thread->rpc_task, thread->rpc_queue_name);
 }
 
@@ -115,22 +111,22 @@ static __always_inline void enter_queue(struct thread *thread, struct rpc_wait_q
 static __always_inline void read_request(struct thread *thread)
 {
 	struct rpc_task *rpc = (void *)thread->rpc_task;
-	struct rpc_rqst *request = BPF_CORE_READ(rpc, tk_rqstp);
+	struct rpc_rqst *request = RPC_READ(rpc_task, rpc, tk_rqstp);
 	struct rpc_record *record = &thread->wait.rpc;
 
 	if (!request)
 		return;
-	record->xid = __builtin_bswap32(BPF_CORE_READ(request, rq_xid));
-	record->transmissions = BPF_CORE_READ(request, rq_ntrans);
+	record->xid = __builtin_bswap32(RPC_READ(rpc_rqst, request, rq_xid));
+	record->transmissions = RPC_READ(rpc_rqst, request, rq_ntrans);
 	record->flags |= record->xid ? RPC_HAS_XID : 0;
-	if (record->flags & RPC_HAS_REPLY || !BPF_CORE_READ(request, rq_reply_bytes_recvd))
+	if (record->flags & RPC_HAS_REPLY || !RPC_READ(rpc_rqst, request, rq_reply_bytes_recvd))
 		return;
-	record->round_trip_ns = BPF_CORE_READ(request, rq_rtt);
+	record->round_trip_ns = RPC_READ(rpc_rqst, request, rq_rtt);
 	record->flags |= RPC_HAS_REPLY;
 	if (thread->rpc_stage != STAGE_CLIENT)
 		return;
 	/* The reply came before the RPC got to the queue for replies, or before we followed it. */
-	u64 sent_ns = BPF_CORE_READ(request, rq_xtime), since_ns = thread->rpc_stage_since_ns;
+	u64 sent_ns = RPC_READ(rpc_rqst, request, rq_xtime), since_ns = thread->rpc_stage_since_ns;
 	u64 at_server_ns = ns_in_window(sent_ns > since_ns ? sent_ns : since_ns,
 					sent_ns + record->round_trip_ns);
 
@@ -139,7 +135,7 @@ static __always_inline void read_request(struct thread *thread)
 }
 
 /* Follows the RPC for the length of the thread's new wait. */
-__noinline int await_rpc(u32 slot, u32 tid, u64 address)
+__noinline int await_rpc(u32 tid, u64 address)
 {
 	struct thread *thread = find_thread(tid);
 	struct rpc_task *rpc = (void *)address;
@@ -147,11 +143,12 @@ __noinline int await_rpc(u32 slot, u32 tid, u64 address)
 	if (!thread || !rpcs_are_readable())
 		return 0;
 	struct rpc_xprt *transport = transport_of(rpc);
+	const struct rpc_procinfo *procedure =
+		RPC_READ(rpc_message, address + rpc_layout.rpc_task.tk_msg, rpc_proc);
 
-	thread->wait.key.rpc_op =
-		text_id(slot, (u64)BPF_CORE_READ(rpc, tk_msg.rpc_proc, p_name), 0);
-	thread->wait.key.rpc_server = text_id(slot, (u64)BPF_CORE_READ(transport, servername), 0);
-	thread->wait.rpc.started_ns = BPF_CORE_READ(rpc, tk_start);
+	thread->wait.key.rpc_op = text_id((u64)RPC_READ(rpc_procinfo, procedure, p_name));
+	thread->wait.key.rpc_server = text_id((u64)RPC_READ(rpc_xprt, transport, servername));
+	thread->wait.rpc.started_ns = RPC_READ(rpc_task, rpc, tk_start);
 	thread->rpc_task = address;
 	thread->rpc_stage_since_ns = thread->wait.start_ns;
 	thread->rpc_longest_queue_ns = thread->rpc_longest_queue_name = thread->last_rpc_status = 0;
@@ -159,8 +156,8 @@ __noinline int await_rpc(u32 slot, u32 tid, u64 address)
 	thread->awaits_rpc = true;
 	/* First, so that a move on another CPU is either read below or reported. */
 	bpf_map_update_elem(&awaited_rpcs, &address, &tid, BPF_ANY);
-	if (BPF_CORE_READ(rpc, tk_runstate) & RPC_TASK_QUEUED)
-		enter_queue(thread, BPF_CORE_READ(rpc, tk_waitqueue));
+	if (RPC_READ(rpc_task, rpc, tk_runstate) & RPC_TASK_QUEUED)
+		enter_queue(thread, RPC_READ(rpc_task, rpc, tk_waitqueue));
 	read_request(thread);
 	return 0;
 }
@@ -188,11 +185,11 @@ __noinline int longest_stage(u32 tid)
 }
 
 /* Brings the wait's account of its RPC up to `now_ns`. */
-static __always_inline void settle_rpc(u32 slot, struct thread *thread, u32 tid, u64 now_ns)
+static __always_inline void settle_rpc(struct thread *thread, u32 tid, u64 now_ns)
 {
 	book_stage(thread, now_ns);
 	longest_stage(tid);
-	thread->wait.rpc.queue = text_id(slot, thread->rpc_longest_queue_name, 0);
+	thread->wait.rpc.queue = text_id(thread->rpc_longest_queue_name);
 }
 
 static __always_inline void stop_awaiting_rpc(struct thread *thread)
@@ -276,7 +273,7 @@ int on_rpc_end(u64 *ctx)
 
 	if (!thread || thread->rpc_task != rpc)
 		return 0;
-	s32 status = BPF_CORE_READ((struct rpc_task *)rpc, tk_status);
+	s32 status = RPC_READ(rpc_task, rpc, tk_status);
 
 	thread->last_rpc_status = status;
 	if (waiter) {
@@ -284,7 +281,7 @@ int on_rpc_end(u64 *ctx)
 		set_status(&thread->wait, status);
 		if (asks_to_back_off(status))
 			thread->wait.key.backoff_status = status;
-	} else if (thread->wait.rpc.started_ns == BPF_CORE_READ((struct rpc_task *)rpc, tk_start)) {
+	} else if (thread->wait.rpc.started_ns == RPC_READ(rpc_task, rpc, tk_start)) {
 		amend_last_wait(thread, tid, status);
 	}
 	return 0;
@@ -294,7 +291,6 @@ int on_rpc_end(u64 *ctx)
 SEC("raw_tp")
 int on_state_manager(u64 *ctx)
 {
-	struct nfs_client *client = (void *)ctx[0];
 	struct manager_event event = { .kind = EVENT_MANAGER, .at_ns = bpf_ktime_get_ns() };
 	u32 tid = bpf_get_current_pid_tgid();
 	struct thread *thread = window_state == WINDOW_OPEN ? find_or_add_thread(tid) : NULL;
@@ -304,8 +300,8 @@ int on_state_manager(u64 *ctx)
 		return 0;
 	thread->is_manager = true;
 	open_gate(thread, tid);
-	if (bpf_core_field_exists(client->cl_state))
-		event.reasons = note_reasons(BPF_CORE_READ(client, cl_state));
+	if (knows_client_layout)
+		event.reasons = manager_reasons(CLIENT_READ(nfs_client, ctx[0], cl_state));
 	identify(SLOT_MANAGER, scratch, bpf_get_current_task(), &event.task);
 	emit(&event, sizeof(event));
 	if (event.reasons & RECOVERY_REASONS)

@@ -3,7 +3,7 @@
 
 #include "waits.h"
 
-/* By the cookie that user space gave the probe. */
+/* In the order of --count. */
 u64 calls[MAX_COUNTED];
 
 /* A timer's interrupt, which can't overlap the scheduler's tracepoints, and so shares their slot.
@@ -35,11 +35,35 @@ int on_sample(void *ctx)
 	return 0;
 }
 
-/* For kprobes and uprobes alike. */
-SEC("kprobe")
-int on_counted_call(struct pt_regs *registers)
+__noinline int count_call(u32 index)
 {
 	if (window_state == WINDOW_OPEN && current_is_selected())
-		__sync_fetch_and_add(&calls[bpf_get_attach_cookie(registers) % MAX_COUNTED], 1);
+		__sync_fetch_and_add(&calls[index % MAX_COUNTED], 1);
 	return 0;
 }
+
+/* For kprobes and uprobes alike. One program could tell its probes apart only from Linux 5.15. */
+#define COUNTER(index)                                                                             \
+	SEC("kprobe")                                                                              \
+	int on_counted_call_##index(struct pt_regs *registers)                                     \
+	{                                                                                          \
+		count_call(index);                                                                 \
+		return 0;                                                                          \
+	}
+
+COUNTER(0)
+COUNTER(1)
+COUNTER(2)
+COUNTER(3)
+COUNTER(4)
+COUNTER(5)
+COUNTER(6)
+COUNTER(7)
+COUNTER(8)
+COUNTER(9)
+COUNTER(10)
+COUNTER(11)
+COUNTER(12)
+COUNTER(13)
+COUNTER(14)
+COUNTER(15)

@@ -181,11 +181,7 @@ static __always_inline int note_waker(u64 *ctx, u32 interrupt)
 	}
 	struct side *waker = &thread->waker;
 
-	/* Linux 5.11 */
-	if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf))
-		make_subject(scratch, bpf_get_current_task_btf());
-	else
-		make_subject_by_address(SLOT_SCHED, bpf_get_current_task());
+	make_running_subject(SLOT_SCHED, scratch);
 	__builtin_memset(waker, 0, sizeof(*waker));
 	waker->kernel_stack = current_stack_id(ctx, scratch, SIDE_WAKER);
 	/* The frames also know PREEMPT_RT's softirqs; the count also knows when an unwind fails. */
@@ -193,7 +189,7 @@ static __always_inline int note_waker(u64 *ctx, u32 interrupt)
 	if (interrupt) {
 		thread->waker_kind = interrupt == CLASS_HARDIRQ ? WAKER_HARDIRQ : WAKER_SOFTIRQ;
 	} else {
-		identify_subject(SLOT_SCHED, scratch, &waker->task);
+		identify_subject(scratch, &waker->task);
 		waker->user_stack = current_user_stack_id(ctx, scratch, false);
 		thread->waker_kind = WAKER_TASK;
 	}

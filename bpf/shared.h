@@ -33,7 +33,7 @@ enum unwind { UNWIND_FRAME_POINTERS, UNWIND_SLOW, UNWIND_FULL };
 enum window_state { WINDOW_PREPARING, WINDOW_OPEN, WINDOW_CLOSED };
 
 /* The passes of the task iterator. */
-enum census { CENSUS_CHOOSE, CENSUS_SLEEPERS, CENSUS_HOLDERS, CENSUS_SNAPSHOTS };
+enum census { CENSUS_CHOOSE, CENSUS_SLEEPERS, CENSUS_HOLDERS, CENSUS_SNAPSHOTS, CENSUS_RPCS };
 
 /* What an address in a stack says about the stack. */
 enum frame_class {
@@ -67,9 +67,10 @@ struct config {
 	u64 sample_ns;
 	u64 cgroup_id;
 	u64 page_size;
+	u64 kernel_stack_bytes;
 	u64 fd_syscalls[8]; /* a bit for each system call whose first argument is a file */
 	u64 wake_bit_function;
-	struct range tracer_frames[2];
+	struct range tracer_frames[3]; /* sched_switch gained an argument in Linux 5.18 */
 	struct range syscall_entry;
 	struct range interrupt_ranges[MAX_INTERRUPT_RANGES];
 	struct comm_pattern comms[MAX_COMMS];
@@ -85,9 +86,45 @@ struct config {
 	u8 cgroup_v1;
 	u8 user_stacks;
 	u8 nfs_details;
-	u8 rpcs;
 	u8 unwind;
 	u8 manager_is_context;
+	u8 typed_helpers; /* bpf_get_current_task_btf and bpf_task_pt_regs: Linux 5.15 */
+};
+
+/* The offsets of the fields that we read in sunrpc's types, by type. */
+struct rpc_layout {
+	struct {
+		u32 tk_status, tk_runstate, tk_waitqueue, tk_msg, tk_client, tk_xprt, tk_rqstp;
+		u32 tk_start;
+	} rpc_task;
+	struct {
+		u32 rq_xid, rq_ntrans, rq_reply_bytes_recvd, rq_rtt, rq_xtime;
+	} rpc_rqst;
+	struct {
+		u32 state, servername, address_strings;
+	} rpc_xprt;
+	struct {
+		u32 cl_xprt;
+	} rpc_clnt;
+	struct {
+		u32 rpc_proc;
+	} rpc_message;
+	struct {
+		u32 p_name;
+	} rpc_procinfo;
+	struct {
+		u32 name;
+	} rpc_wait_queue;
+};
+
+/* The same for the NFS client's types. */
+struct client_layout {
+	struct {
+		u32 cl_state, cl_hostname, cl_rpcclient;
+	} nfs_client;
+	struct {
+		u32 nfs_client;
+	} nfs_server;
 };
 
 /* Any other value is a hash, which an event has explained. */
@@ -336,7 +373,7 @@ struct rpc_status_event {
 struct manager_event {
 	u64 kind;
 	u64 at_ns;
-	u64 reasons; /* bits in the order of note_reasons() */
+	u64 reasons; /* bits in the order of manager_reason_masks */
 	struct task_ident task;
 };
 

@@ -25,21 +25,17 @@ struct {
 /* The task must be the subject. Returns whether it is one whose stack can be unwound. */
 static __always_inline bool prepare_snapshot(struct scratch *scratch, struct task_struct *task)
 {
-	if (!has_task_registers() || !has_user_stack(scratch))
+	if (!has_user_stack(scratch))
 		return false;
-	struct pt_regs *saved = (void *)bpf_task_pt_regs(task);
+	struct pt_regs *saved = registers_of(task);
 	struct snapshot_event *snapshot = &scratch->snapshot;
 	struct subject *subject = &scratch->subject;
+	struct mm_struct *mm = READ_FIELD(task, mm);
 
-#if defined(__TARGET_ARCH_x86)
-	snapshot->registers = (struct user_registers){ saved->ip, saved->sp, 0, saved->bp };
-#else
-	snapshot->registers =
-		(struct user_registers){ saved->pc, saved->sp, saved->regs[30], saved->regs[29] };
-#endif
+	read_user_registers(saved, &snapshot->registers);
 	snapshot->kind = EVENT_SNAPSHOT;
 	snapshot->space =
-		mix(mix(mix(subject->mm, subject->exec_id), subject->pid), task->mm->exec_vm);
+		mix(mix(mix(subject->mm, subject->exec_id), subject->pid), READ_FIELD(mm, exec_vm));
 	return is_64_bit(saved);
 }
 
@@ -112,7 +108,8 @@ static __always_inline void announce_space(u32 slot, struct scratch *scratch)
 
 	if (is_announced(space))
 		return;
-	/* The program is lowest and its libraries highest, so of too many the middle is left out. */
+	/* The program is lowest and its libraries highest, so of too many the middle is left out.
+	 */
 	if (announce_from(slot, 1, false))
 		announce_from(slot, -1ULL, true);
 	bpf_map_update_elem(&announced, &space, &yes, BPF_ANY);
@@ -198,8 +195,7 @@ static __always_inline u64 current_user_stack_id(void *ctx, struct scratch *scra
 {
 	if (!has_user_stack(scratch))
 		return STACK_NONE;
-	if (config.unwind == UNWIND_FULL && has_task_registers() &&
-	    prepare_snapshot(scratch, bpf_get_current_task_btf())) {
+	if (config.unwind == UNWIND_FULL && prepare_snapshot(scratch, running_task())) {
 		u64 id = is_sample ? 0 : recall_user_stack();
 
 		if (id)
@@ -220,8 +216,8 @@ static __always_inline void note_user_stack(void *ctx, struct scratch *scratch)
 	struct wait *wait = &scratch->wait;
 	u64 id = 0;
 
-	if (config.unwind == UNWIND_SLOW && has_stack_memos && has_task_registers() &&
-	    prepare_snapshot(scratch, bpf_get_current_task_btf()))
+	if (config.unwind == UNWIND_SLOW && has_stack_memos &&
+	    prepare_snapshot(scratch, running_task()))
 		id = recall_user_stack();
 	if (id)
 		wait->flags |= WAIT_STACK_RECALLED;

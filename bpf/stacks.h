@@ -112,7 +112,8 @@ __noinline int drop_tracer_frames(u32 slot, u32 count)
 		return 0;
 	for (u32 i = 0; !skip && i < most_tracer_frames && i < count; i++)
 		if (contains(&config.tracer_frames[0], scratch->frames[i]) ||
-		    contains(&config.tracer_frames[1], scratch->frames[i]))
+		    contains(&config.tracer_frames[1], scratch->frames[i]) ||
+		    contains(&config.tracer_frames[2], scratch->frames[i]))
 			skip = i + 1;
 	scratch->class = 0;
 	scratch->kernel_stack.truncated = count >= MAX_FRAMES;

@@ -19,7 +19,10 @@ volatile u64 window_end_ns;
 
 struct loss_total losses[LOSS_IDS];
 
-/* A program that can be preempted must not share memory with one that may run meanwhile. */
+/*
+ * Working memory on each CPU. The scheduler's programs run with interrupts off, and share a slot.
+ * Any other may be preempted, and needs its own: the kernel never runs it twice at once on a CPU.
+ */
 enum slot { SLOT_SCHED, SLOT_CENSUS, SLOT_OPEN, SLOT_MANAGER, SLOTS };
 
 #define STACK_SCAN_WORDS 96
@@ -61,7 +64,6 @@ struct scratch {
 	struct user_stack_event user_stack;
 	union {
 		struct kernel_stack_event kernel_stack;
-		struct text_event text;
 		struct path_event path;
 		u64 words[STACK_SCAN_WORDS];
 	};
@@ -113,7 +115,9 @@ static __always_inline u64 ns_in_window(u64 from_ns, u64 to_ns)
 static __always_inline void count_loss(enum loss_id id, u64 blocked_ns)
 {
 	__sync_fetch_and_add(&losses[id].count, 1);
-	__sync_fetch_and_add(&losses[id].blocked_ns, blocked_ns);
+	/* clang turns the addition of a constant 0 into an atomic OR, which needs Linux 5.12. */
+	if (blocked_ns)
+		__sync_fetch_and_add(&losses[id].blocked_ns, blocked_ns);
 }
 
 /*
@@ -170,26 +174,27 @@ static __always_inline u64 announce(u64 id, void *event, u64 size)
 	return id;
 }
 
-/* An id for a kernel string, with a worker's workqueue if there is one. */
-__noinline long text_id(u32 slot, u64 text, u64 workqueue)
+/* An id for a kernel string and its ending: a worker's workqueue, "manager", or none. */
+__noinline long joined_text_id(u64 text, u64 workqueue, u32 is_manager)
 {
-	struct scratch *scratch = scratch_in(slot);
+	struct text_event event = { .kind = EVENT_TEXT };
 	u64 id = EVENT_TEXT + 1;
 
-	if (!scratch || !text)
+	if (!text || bpf_probe_read_kernel_str(event.text, sizeof(event.text), (void *)text) < 0)
 		return 0;
-	struct text_event *event = &scratch->text;
-
-	__builtin_memset(event, 0, sizeof(*event));
-	if (bpf_probe_read_kernel_str(event->text, sizeof(event->text), (void *)text) < 0)
-		return 0;
-	if (workqueue)
-		bpf_probe_read_kernel_str(event->workqueue, sizeof(event->workqueue),
+	if (is_manager)
+		__builtin_memcpy(event.workqueue, "manager", sizeof("manager"));
+	else if (workqueue)
+		bpf_probe_read_kernel_str(event.workqueue, sizeof(event.workqueue),
 					  (void *)workqueue);
 #pragma unroll
-	for (int i = 0; i < (sizeof(event->text) + sizeof(event->workqueue)) / 8; i++)
-		id = mix(id, ((u64 *)event->text)[i]);
-	event->kind = EVENT_TEXT;
-	event->id = id;
-	return is_announced(id) ? id : announce(id, event, sizeof(*event));
+	for (int i = 0; i < (sizeof(event.text) + sizeof(event.workqueue)) / 8; i++)
+		id = mix(id, ((u64 *)event.text)[i]);
+	event.id = id;
+	return is_announced(id) ? id : announce(id, &event, sizeof(event));
+}
+
+static __always_inline u64 text_id(u64 text)
+{
+	return joined_text_id(text, 0, false);
 }

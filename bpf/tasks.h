@@ -1,7 +1,7 @@
 /* Who a task is, and whether the user selected it. */
 #pragma once
 
-#include "state.h"
+#include "layouts.h"
 
 #define MAX_CGROUP_DEPTH 16
 
@@ -62,8 +62,31 @@ __noinline int visible_process_id(u64 address)
 	return visible_id((u64)BPF_CORE_READ(task, group_leader));
 }
 
+/* The address of nfs4_run_state_manager, once its module is loaded. */
+volatile u64 state_manager_function;
+
+/*
+ * Before Linux 5.17 a thread's name is cut to 15 bytes, which may leave only the server's address
+ * of "ADDRESS-manager". This spells it out as the kernel meant it, or returns 0.
+ */
+static __always_inline u64 state_manager_name(struct task_struct *task, struct kthread *kthread)
+{
+	if (!bpf_core_field_exists(kthread->threadfn) || !knows_client_layout ||
+	    !rpcs_are_readable() || (u64)BPF_CORE_READ(kthread, threadfn) != state_manager_function)
+		return 0;
+	struct rpc_clnt *client =
+		CLIENT_READ(nfs_client, BPF_CORE_READ(kthread, data), cl_rpcclient);
+	u64 address = (u64)RPC_READ(rpc_xprt, RPC_READ(rpc_clnt, client, cl_xprt), address_strings);
+
+	/* A manager that is exiting may have freed its client. */
+	if ((u32)read_word(address) << 8 !=
+	    (u32)read_word((u64)task + bpf_core_field_offset(task->comm)) << 8)
+		return 0;
+	return joined_text_id(address, 0, true);
+}
+
 /* Read now, as workers change queues and state managers soon exit. */
-__noinline long kernel_thread_name(u32 slot, u64 address, u32 flags)
+__noinline long kernel_thread_name(u64 address, u32 flags)
 {
 	struct task_struct *task = (void *)address;
 	struct kthread *kthread;
@@ -83,7 +106,15 @@ __noinline long kernel_thread_name(u32 slot, u64 address, u32 flags)
 	}
 	if (!name && workqueue)
 		name = address + bpf_core_field_offset(task->comm);
-	return text_id(slot, name, workqueue);
+	return name ? joined_text_id(name, workqueue, false) : state_manager_name(task, kthread);
+}
+
+/* Counts the task's execs. RHEL 8 keeps it in an extension of the task. */
+static __always_inline u64 exec_id_of(struct task_struct *task)
+{
+	if (bpf_core_field_exists(task->self_exec_id))
+		return BPF_CORE_READ(task, self_exec_id);
+	return BPF_CORE_READ(task, task_struct_rh, self_exec_id);
 }
 
 /* The pointer must be one that the verifier has typed. */
@@ -95,7 +126,8 @@ static __always_inline void make_subject(struct scratch *scratch, struct task_st
 	subject->task = (u64)task;
 	subject->stack = (u64)task->stack;
 	subject->mm = (u64)task->mm;
-	subject->exec_id = task->self_exec_id;
+	subject->exec_id =
+		bpf_core_field_exists(task->self_exec_id) ? task->self_exec_id : exec_id_of(task);
 	subject->comm[0] = comm[0];
 	subject->comm[1] = comm[1];
 	subject->pid = task->tgid;
@@ -116,7 +148,7 @@ __noinline int make_subject_by_address(u32 slot, u64 address)
 	subject->task = address;
 	subject->stack = (u64)BPF_CORE_READ(task, stack);
 	subject->mm = (u64)BPF_CORE_READ(task, mm);
-	subject->exec_id = BPF_CORE_READ(task, self_exec_id);
+	subject->exec_id = exec_id_of(task);
 	BPF_CORE_READ_INTO(&subject->comm, task, comm);
 	subject->pid = BPF_CORE_READ(task, tgid);
 	subject->tid = BPF_CORE_READ(task, pid);
@@ -124,16 +156,28 @@ __noinline int make_subject_by_address(u32 slot, u64 address)
 	return 0;
 }
 
-static __always_inline void identify_subject(u32 slot, struct scratch *scratch,
-					     struct task_ident *ident)
+/* Typed only where the kernel has the helper for that. */
+static __always_inline struct task_struct *running_task(void)
+{
+	return config.typed_helpers ? bpf_get_current_task_btf() : (void *)bpf_get_current_task();
+}
+
+static __always_inline void make_running_subject(u32 slot, struct scratch *scratch)
+{
+	if (config.typed_helpers)
+		make_subject(scratch, bpf_get_current_task_btf());
+	else
+		make_subject_by_address(slot, bpf_get_current_task());
+}
+
+static __always_inline void identify_subject(struct scratch *scratch, struct task_ident *ident)
 {
 	struct subject *subject = &scratch->subject;
 
 	ident->tid = tracer_namespace ? visible_id(subject->task) : subject->tid;
 	ident->pid = tracer_namespace ? visible_process_id(subject->task) : subject->pid;
-	ident->full_name = subject->flags & PF_KTHREAD ?
-				   kernel_thread_name(slot, subject->task, subject->flags) :
-				   0;
+	ident->full_name =
+		subject->flags & PF_KTHREAD ? kernel_thread_name(subject->task, subject->flags) : 0;
 	((u64 *)ident->comm)[0] = subject->comm[0];
 	((u64 *)ident->comm)[1] = subject->comm[1];
 }
@@ -143,7 +187,7 @@ static __always_inline void identify(u32 slot, struct scratch *scratch, u64 task
 				     struct task_ident *ident)
 {
 	make_subject_by_address(slot, task);
-	identify_subject(slot, scratch, ident);
+	identify_subject(scratch, ident);
 }
 
 __noinline int comm_matches(u64 address)
@@ -245,45 +289,4 @@ int on_fork(u64 *ctx)
 				       bpf_map_lookup_elem(&chosen, &parent_pid) != NULL)
 		choose(child->tgid);
 	return 0;
-}
-
-/* The system call that a task is in, as its saved registers tell. */
-struct syscall {
-	u64 number;
-	u64 first_argument;
-	u64 user_address;
-};
-
-static __always_inline bool has_task_registers(void) /* Linux 5.15 */
-{
-	return bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs);
-}
-
-static __always_inline bool is_64_bit(struct pt_regs *registers)
-{
-#if defined(__TARGET_ARCH_x86)
-	const u16 user_64_bit_segment = 0x33;
-
-	return (u16)BPF_CORE_READ_BITFIELD(registers, cs) == user_64_bit_segment;
-#else
-	const u64 aarch32 = 0x10;
-
-	return !(registers->pstate & aarch32);
-#endif
-}
-
-/* Leaves `call` alone for a 32-bit task, whose system calls have other numbers. */
-static __always_inline void read_syscall(struct task_struct *task, struct syscall *call)
-{
-	if (!has_task_registers() || task->flags & PF_KTHREAD)
-		return;
-	struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
-
-	if (!is_64_bit(registers))
-		return;
-#if defined(__TARGET_ARCH_x86)
-	*call = (struct syscall){ registers->orig_ax, registers->di, registers->ip };
-#else
-	*call = (struct syscall){ registers->syscallno, registers->orig_x0, registers->pc };
-#endif
 }

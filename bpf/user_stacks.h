@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mappings.h"
+#include "registers.h"
 #include "stacks.h"
 
 #define LOWEST_STACK 0x10000 /* the usual vm.mmap_min_addr */
@@ -125,16 +126,14 @@ static __always_inline bool has_user_stack(struct scratch *scratch)
 static __always_inline u64 follow_user_stack(void *ctx, struct scratch *scratch, bool is_sample)
 {
 #if defined(__TARGET_ARCH_x86)
-	if (has_task_registers()) {
-		struct pt_regs *registers = (void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	struct pt_regs *registers = registers_of(running_task());
 
-		if (is_64_bit(registers)) {
-			scratch->frames[0] = registers->ip + is_sample;
-			scratch->user_frame[0] = registers->bp;
-			scratch->frame_count = 1;
-			follow_frame_pointers();
-			return user_stack_id(SLOT_SCHED, scratch->frame_count);
-		}
+	if (is_64_bit(registers)) {
+		scratch->frames[0] = READ_FIELD(registers, ip) + is_sample;
+		scratch->user_frame[0] = READ_FIELD(registers, bp);
+		scratch->frame_count = 1;
+		follow_frame_pointers();
+		return user_stack_id(SLOT_SCHED, scratch->frame_count);
 	}
 #endif
 	long bytes = bpf_get_stack(ctx, scratch->frames, MAX_FRAMES * 8, BPF_F_USER_STACK);

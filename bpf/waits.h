@@ -1,6 +1,7 @@
 /* A wait from start to end: whether it is in scope, what it is about, and where its time goes. */
 #pragma once
 
+#include "locks.h"
 #include "rpc.h"
 
 /* A sleep in none of these states is of interest only if its thread is behind the gate. */
@@ -111,7 +112,7 @@ static __always_inline void describe_wait(u32 slot, struct scratch *scratch, str
 	}
 	if (class & CLASS_RPC_WAIT)
 		seen->rpc = find_awaited_rpc(slot, seen->task, seen->stack_bottom);
-	identify_subject(slot, scratch, &wait->key.blocked.task);
+	identify_subject(scratch, &wait->key.blocked.task);
 }
 
 /* Makes the scratch's wait the thread's own. */
@@ -142,7 +143,7 @@ __noinline int begin_wait(u32 slot, u32 tid, u32 phase, u64 rpc)
 	thread->phase = phase;
 	open_gate(thread, tid);
 	if (rpc)
-		await_rpc(slot, tid, rpc);
+		await_rpc(tid, rpc);
 	return 0;
 }
 
@@ -201,7 +202,7 @@ __noinline int end_wait(u32 tid, u64 now_ns)
 	u64 length_ns = preempted ? runqueue_ns : blocked_ns;
 
 	if (thread->awaits_rpc)
-		settle_rpc(SLOT_SCHED, thread, tid, wait->woke_ns);
+		settle_rpc(thread, tid, wait->woke_ns);
 	stop_awaiting_rpc(thread);
 	if (in_open) {
 		thread->open.blocked_ns += blocked_ns;

@@ -18,6 +18,15 @@ static __always_inline u64 at_most(u64 value, const u64 limit)
 	return value;
 }
 
+/* Without a branch, which the verifier would follow both ways in each turn of a loop. */
+static __always_inline u64 is_zero(u64 value)
+{
+	u64 below = value - 1;
+
+	barrier_var(below);
+	return (below & ~value) >> 63;
+}
+
 static __always_inline u64 mix(u64 hash, u64 word)
 {
 	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;

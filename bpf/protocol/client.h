@@ -1,8 +1,7 @@
 /* Calls that this host makes: the client's, and on a server its callbacks. */
 #pragma once
 
-#include "../nfs.h"
-#include "names.h"
+#include "client_files.h"
 
 #define MAX_PID_LEVELS 8
 
@@ -74,69 +73,12 @@ int on_v4_error(u64 *ctx)
 	return note_status((void *)ctx[0], ctx[2]);
 }
 
-/* The inode that this file handle is a part of, or 0 if it is no such handle. */
-__noinline long inode_around(u64 handle)
-{
-	struct inode *inode = (void *)handle - bpf_core_field_offset(struct nfs_inode, fh) +
-			      bpf_core_field_offset(struct nfs_inode, vfs_inode);
-
-	if (BPF_CORE_READ(inode, i_mapping, host) != inode ||
-	    BPF_CORE_READ(inode, i_sb, s_magic) != NFS_SUPER_MAGIC)
-		return 0;
-	return (long)inode;
-}
-
-/* Nearly all arguments are a handle or start with one, in NFSv4 after the session's part. */
-__noinline long inode_of_call(u32 op, u64 arguments, u64 data)
-{
-	u64 after_session = arguments + bpf_core_field_offset(struct nfs_removeargs, fh);
-
-	if (op == op_of(FAMILY_V4_CLIENT, CLNT_DELEGRETURN) &&
-	    bpf_core_field_exists(struct nfs4_delegreturndata, inode))
-		return (long)BPF_CORE_READ((struct nfs4_delegreturndata *)data, inode);
-	if ((op == op_of(FAMILY_V4_CLIENT, CLNT_CREATE) ||
-	     op == op_of(FAMILY_V4_CLIENT, CLNT_SYMLINK)) &&
-	    bpf_core_field_exists(struct nfs4_create_arg, dir_fh))
-		return inode_around(
-			(u64)BPF_CORE_READ((struct nfs4_create_arg *)arguments, dir_fh));
-	if (op / FAMILY_SIZE == FAMILY_V4_CLIENT)
-		return inode_around(read_word(after_session));
-	return inode_around(arguments)			  ?:
-		       inode_around(read_word(arguments)) ?:
-							    inode_around(read_word(after_session));
-}
-
-static __always_inline void find_file(struct labels *labels, struct rpc_task *call)
-{
-	u64 data = (u64)BPF_CORE_READ(call, tk_calldata);
-	struct dentry *dentry = NULL;
-	struct inode *inode;
-
-	if (!bpf_core_type_exists(struct nfs_inode) || labels->op / FAMILY_SIZE == FAMILY_NLM)
-		return;
-	if (labels->op >= op_of(FAMILY_V4_CLIENT, CLNT_OPEN) &&
-	    labels->op <= op_of(FAMILY_V4_CLIENT, CLNT_OPEN_NOATTR) &&
-	    bpf_core_field_exists(struct nfs4_opendata, dentry)) {
-		dentry = BPF_CORE_READ((struct nfs4_opendata *)data, dentry);
-		inode = BPF_CORE_READ(dentry, d_inode);
-		labels->place = BPF_CORE_READ(dentry, d_sb, s_dev);
-	} else {
-		inode = (void *)inode_of_call(labels->op, (u64)BPF_CORE_READ(call, tk_msg.rpc_argp),
-					      data);
-		if (!inode)
-			return;
-		dentry = alias_of(inode);
-		labels->place = BPF_CORE_READ(inode, i_sb, s_dev);
-	}
-	if (config.kept.file)
-		labels->file = file_id(dentry, inode, labels->owner);
-}
-
-static __always_inline void read_outcome(struct operation *operation, struct rpc_task *call,
-					 enum family family)
+static __always_inline void read_outcome(const bool typed, struct operation *operation,
+					 struct rpc_task *call, enum family family)
 {
 	u64 address = (u64)BPF_CORE_READ(call, tk_rqstp, rq_task);
 	struct caller *caller = config.on_server ? NULL : bpf_map_lookup_elem(&callers, &address);
+	s32 status = READ_FIELD(typed, call, tk_status);
 
 	if (caller) {
 		operation->labels.who[0] = caller->name[0];
@@ -145,51 +87,86 @@ static __always_inline void read_outcome(struct operation *operation, struct rpc
 		operation->status = caller->status;
 		caller->status = 0; /* The call may be tried again. */
 	}
-	if (!operation->status && call->tk_status < 0)
-		operation->status = call->tk_status;
+	if (!operation->status && status < 0)
+		operation->status = status;
 	if (operation->status || (family != FAMILY_NLM && family != FAMILY_CALLBACK))
 		operation->flags |= HAS_STATUS;
 	else if (family == FAMILY_NLM)
 		read_lock_status(operation, BPF_CORE_READ(call, tk_msg.rpc_resp));
 }
 
+/* By the kernel's index, which differs between kernels. 0 until the procedure's name is read. */
+u16 client_ops[FAMILY_SIZE];
+
+__noinline int op_of_procedure(u32 index, u64 name)
+{
+	u16 *op = &client_ops[at_most(index, FAMILY_SIZE - 1)];
+
+	if (!index) /* NULL, which may have no name. */
+		return op_of(FAMILY_V4_CLIENT, 0);
+	if (!*op)
+		*op = op_named(name, op_of(FAMILY_UNLISTED, index));
+	if (*op / FAMILY_SIZE == FAMILY_UNLISTED)
+		announce_op(*op, name);
+	return *op;
+}
+
 /* Where the kernel adds to /proc/self/mountstats. */
-SEC("tp_btf/rpc_stats_latency")
-int on_call_end(u64 *ctx)
+static __always_inline int end_call(const bool typed, u64 *ctx)
 {
 	struct rpc_task *call = (void *)ctx[0];
 
 	if (!call || !closes_at_ns)
 		return 0;
-	struct rpc_rqst *request = call->tk_rqstp;
-	const struct rpc_procinfo *procedure = call->tk_msg.rpc_proc;
+	struct rpc_rqst *request = READ_FIELD(typed, call, tk_rqstp);
+	struct rpc_clnt *client = READ_FIELD(typed, call, tk_client);
+	const struct rpc_program *program = READ_FIELD(typed, client, cl_program);
+	const struct rpc_procinfo *procedure = READ_FIELD(typed, call, tk_msg.rpc_proc);
+	u32 number = READ_FIELD(typed, procedure, p_proc);
 	/* Not cl_prog, which for callbacks is whatever the client chose. */
 	enum family family =
-		family_of(call->tk_client->cl_program->number, call->tk_client->cl_vers);
+		family_of(READ_FIELD(typed, program, number), READ_FIELD(typed, client, cl_vers));
 
-	if (family == FAMILIES || is_callback(family, procedure->p_proc) != config.on_server)
+	if (family == FAMILIES || is_callback(family, number) != config.on_server)
 		return 0;
+	struct rpc_xprt *transport = READ_FIELD(typed, request, rq_xprt);
+	u64 received = READ_FIELD(typed, request, rq_reply_bytes_recvd);
+	u64 name = (u64)BPF_CORE_READ(procedure, p_name);
 	struct operation operation = {
 		.labels.owner = NO_OWNER,
-		.labels.op = family == FAMILY_V4 ? op_of(FAMILY_V4_CLIENT, procedure->p_statidx) :
-						   op_of(family, procedure->p_proc),
+		.labels.op =
+			family == FAMILY_V4 ?
+				op_of_procedure(READ_FIELD(typed, procedure, p_statidx), name) :
+				op_of(family, number),
 		.end_ns = bpf_ktime_get_ns(),
 		.queue_ns = ctx[1],
 		.round_trip_ns = ctx[2],
 		.latency_ns = ctx[3],
-		.bytes = request->rq_xmit_bytes_sent + request->rq_reply_bytes_recvd,
-		.xid = __builtin_bswap32(request->rq_xid),
-		.flags = HAS_XID | HAS_LATENCY | (request->rq_reply_bytes_recvd ? HAS_REPLY : 0),
+		.bytes = READ_FIELD(typed, request, rq_xmit_bytes_sent) + received,
+		.xid = __builtin_bswap32(READ_FIELD(typed, request, rq_xid)),
+		.flags = HAS_XID | HAS_LATENCY | (received ? HAS_REPLY : 0),
 	};
 
-	read_outcome(&operation, call, family);
-	if (!read_peer(&operation.labels, &request->rq_xprt->addr) ||
+	read_outcome(typed, &operation, call, family);
+	if (!read_peer(&operation.labels, &transport->addr) ||
 	    !passes(&operation, rule_of(operation.labels.op)))
 		return 0;
 	if (config.on_server)
-		operation.detail = text_id((u64)BPF_CORE_READ(procedure, p_name), MAX_TEXT_BYTES);
+		operation.detail = text_id(name, MAX_TEXT_BYTES);
 	else if (config.kept.file || config.kept.place)
 		find_file(&operation.labels, call);
 	deliver(&operation);
 	return 0;
+}
+
+SEC("tp_btf/rpc_stats_latency")
+int on_call_end(u64 *ctx)
+{
+	return end_call(true, ctx);
+}
+
+SEC("raw_tp")
+int on_call_end_untyped(u64 *ctx)
+{
+	return end_call(false, ctx);
 }

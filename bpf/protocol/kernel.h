@@ -1,4 +1,4 @@
-/* The kernel's constants and fields that only the protocol's probes read. All are in modules. */
+/* The kernel's constants and fields that only the protocol's probes read. */
 #pragma once
 
 #include "../kernel.h"
@@ -14,15 +14,8 @@
 #define OP_ILLEGAL 10044
 
 enum { NLM_TEST = 1, NLM_UNLOCK = 4, NLM_GRANTED, NLM_GRANTED_MSG = 10, NLM_GRANTED_RES = 15 };
-/* The client's own numbers for its NFSv4 procedures, which nfsstat relies on. */
-enum {
-	CLNT_OPEN = 4,
-	CLNT_OPEN_CONFIRM,
-	CLNT_OPEN_NOATTR,
-	CLNT_SYMLINK = 24,
-	CLNT_CREATE,
-	CLNT_DELEGRETURN = 31
-};
+#define NLM_COOKIE_BYTES 32
+#define NLM_LAST_STATUS 9
 
 typedef struct {
 	u32 val;
@@ -33,10 +26,20 @@ typedef struct {
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+struct kvec {
+	void *iov_base;
+};
+struct xdr_buf {
+	struct kvec head[1];
+};
 struct xdr_stream {
+	__be32 *p;
 	struct rpc_rqst *rqst;
 };
 struct nlm_res {
+	__be32 status;
+};
+struct lockd_res { /* its name in Linux 7.3 */
 	__be32 status;
 };
 
@@ -70,6 +73,9 @@ struct svc_rqst {
 	u32 rq_prog, rq_vers, rq_proc;
 	void *rq_argp, *rq_resp;
 	s64 rq_stime;
+	struct xdr_buf rq_arg;
+	struct xdr_stream rq_arg_stream;
+	__be32 *rq_accept_statp; /* Linux 6.3 */
 };
 struct svc_export {
 	struct path ex_path;
@@ -82,8 +88,6 @@ struct nfsd4_op {
 	u32 opnum;
 };
 struct nfsd4_compoundargs {
-	char *tag;
-	u32 taglen;
 	struct nfsd4_op *ops;
 };
 struct nfsd4_compound_state {

@@ -16,22 +16,40 @@ struct {
 } announced SEC(".maps");
 
 struct walk {
+	u64 users;
 	u64 dentry;
 	struct path_event path;
 };
 
+/* Several on each CPU, since newer kernels preempt these programs. */
+#define WALKS 4
+
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
+	__uint(max_entries, WALKS);
 	__type(key, u32);
 	__type(value, struct walk);
 } walks SEC(".maps");
 
-static __always_inline struct walk *this_walk(void)
+static __always_inline struct walk *walk_at(u32 index)
 {
-	u32 only = 0;
+	return bpf_map_lookup_elem(&walks, &index);
+}
 
-	return bpf_map_lookup_elem(&walks, &only);
+/* The index of a walk that nobody else uses, or WALKS. Exchanging atomically needs Linux 5.12. */
+__noinline int claim_walk(void)
+{
+	for (u32 index = 0; index < WALKS; index++) {
+		struct walk *walk = walk_at(index);
+
+		if (!walk)
+			break;
+		__sync_fetch_and_add(&walk->users, 1);
+		if (*(volatile u64 *)&walk->users == 1)
+			return index;
+		__sync_fetch_and_add(&walk->users, -1);
+	}
+	return WALKS;
 }
 
 static __always_inline bool is_announced(u64 id)
@@ -51,9 +69,9 @@ static __always_inline void announce(u64 id, void *event, u64 size)
 }
 
 /* Moves one name towards the root. Returns whether there is more to do. */
-__noinline int step_towards_root(void)
+__noinline int step_towards_root(u32 index)
 {
-	struct walk *walk = this_walk();
+	struct walk *walk = walk_at(index);
 
 	if (!walk || walk->path.length >= MAX_PATH_BYTES)
 		return false;
@@ -87,7 +105,8 @@ __noinline int announce_path(u64 id, u64 dentry_address, u64 inode_address, u32 
 {
 	struct dentry *dentry = (void *)dentry_address;
 	struct inode *inode = (void *)inode_address;
-	struct walk *walk = this_walk();
+	u32 index = claim_walk();
+	struct walk *walk = walk_at(index);
 
 	if (!walk)
 		return 0;
@@ -107,10 +126,11 @@ __noinline int announce_path(u64 id, u64 dentry_address, u64 inode_address, u32 
 
 	if (copied > 0)
 		path->length = copied;
-	for (int step = 0; dentry && step < MAX_PATH_STEPS && step_towards_root(); step++)
+	for (int step = 0; dentry && step < MAX_PATH_STEPS && step_towards_root(index); step++)
 		;
 	announce(id, path,
 		 offsetof(struct path_event, names) + at_most(path->length, sizeof(path->names)));
+	__sync_fetch_and_add(&walk->users, -1);
 	return 0;
 }
 
@@ -144,6 +164,17 @@ static __always_inline u64 id_of_walk(struct nameidata *walk)
 	if (!is_announced(id))
 		announce_path(id, directory, 0, 0, (u64)BPF_CORE_READ(walk, last.name));
 	return id;
+}
+
+/* Explains an operation's number, for user space to use as a text's id. */
+__noinline int announce_op(u64 op, u64 name)
+{
+	struct text_event event = { .kind = EVENT_TEXT, .id = op };
+
+	if (!is_announced(op) &&
+	    bpf_probe_read_kernel_str(event.text, sizeof(event.text), (void *)name) > 0)
+		announce(op, &event, sizeof(event));
+	return 0;
 }
 
 /* Of a text that ends at a NUL or after `length` bytes. */

@@ -36,8 +36,10 @@ static __always_inline u64 server_of(struct nfs_client *client)
 SEC("raw_tp")
 int on_delegation_taken(u64 *ctx)
 {
-	return notify(NOTICE_DELEGATION_GRANTED, server_of(client_of((void *)ctx[0])), ctx[0], 0,
-		      0);
+	struct nfs_server *server = BPF_CORE_READ((struct inode *)ctx[0], i_sb, s_fs_info);
+
+	return notify(NOTICE_DELEGATION_GRANTED, server_of(BPF_CORE_READ(server, nfs_client)),
+		      ctx[0], 0, 0);
 }
 
 SEC("raw_tp")
@@ -50,7 +52,7 @@ SEC("raw_tp")
 int on_manager_run(u64 *ctx)
 {
 	struct nfs_client *client = (void *)ctx[0];
-	u64 reasons = note_reasons(BPF_CORE_READ(client, cl_state));
+	u64 reasons = manager_reasons(BPF_CORE_READ(client, cl_state));
 
 	if (reasons & RECOVERY_REASONS)
 		notify(NOTICE_MANAGER_RAN, server_of(client), 0, 0, reasons);
@@ -70,7 +72,7 @@ int on_recall_sent(u64 *ctx)
 	struct nfs4_stid *delegation = (void *)ctx[0];
 
 	if (!bpf_core_field_exists(struct nfs4_file, fi_inode))
-		return 0;
+		return notify(NOTICE_DELEGATION_RECALLED, 0, 0, 0, 0);
 	u64 client = (u64)BPF_CORE_READ(delegation, sc_client);
 
 	return notify(NOTICE_DELEGATION_RECALLED,
@@ -83,7 +85,7 @@ SEC("raw_tp")
 int on_client_expired(u64 *ctx)
 {
 	if (!bpf_core_field_exists(struct nfs4_client, cl_clientid))
-		return 0;
+		return notify(NOTICE_CLIENT_EXPIRED, 0, 0, 0, 0);
 	u64 client = ctx[0] - bpf_core_field_offset(struct nfs4_client, cl_clientid);
 
 	return notify(NOTICE_CLIENT_EXPIRED,

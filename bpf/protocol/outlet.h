@@ -31,6 +31,13 @@ struct {
 	__array(values, struct sum_table);
 } active_sums SEC(".maps") = { .values = { &even_sums } };
 
+/*
+ * The busiest tracepoints have two programs. The typed one reads ten times more cheaply, but needs
+ * BTF for the module. `typed` must be a constant.
+ */
+#define READ_FIELD(typed, pointer, field)                                                          \
+	((typed) ? (pointer)->field : BPF_CORE_READ(pointer, field))
+
 /* Without a wakeup, which would cost more than all the rest: user space polls. */
 static __always_inline bool emit(void *event, u64 size)
 {
@@ -41,6 +48,24 @@ static __always_inline bool emit(void *event, u64 size)
 static __always_inline u16 op_of(enum family family, u32 number)
 {
 	return family * FAMILY_SIZE + (number < FAMILY_SIZE ? number : FAMILY_SIZE - 1);
+}
+
+/* From the kernel's names for NFSv4's operations and procedures to our numbers. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 2 * FAMILY_SIZE);
+	__type(key, struct op_name);
+	__type(value, u16);
+} named_ops SEC(".maps");
+
+__noinline int op_named(u64 name, u32 otherwise)
+{
+	struct op_name key = {};
+
+	bpf_probe_read_kernel_str(key.text, sizeof(key.text), (void *)name);
+	u16 *op = bpf_map_lookup_elem(&named_ops, &key);
+
+	return op ? *op : otherwise;
 }
 
 static __always_inline u8 rule_of(u16 op)
@@ -73,14 +98,26 @@ static __always_inline bool is_callback(enum family family, u32 procedure)
 		 (procedure >= NLM_GRANTED_MSG && procedure < NLM_GRANTED_RES)));
 }
 
-static __always_inline void read_lock_status(struct operation *operation, struct nlm_res *result)
+static __always_inline void read_lock_status(struct operation *operation, void *result)
 {
-	u32 procedure = operation->labels.op % FAMILY_SIZE;
+	u32 procedure = operation->labels.op % FAMILY_SIZE, status;
 
-	if (procedure < NLM_TEST || procedure > NLM_UNLOCK ||
-	    !bpf_core_field_exists(result->status))
+	if (procedure < NLM_TEST || procedure > NLM_UNLOCK)
 		return;
-	operation->status = __builtin_bswap32(BPF_CORE_READ(result, status));
+	if (bpf_core_field_exists(struct nlm_res, status)) {
+		status = BPF_CORE_READ((struct nlm_res *)result, status);
+	} else if (bpf_core_field_exists(struct lockd_res, status)) {
+		status = BPF_CORE_READ((struct lockd_res *)result, status);
+	} else {
+		/* The status follows the cookie and its length, and both must make sense. */
+		u64 length_and_status = read_word((u64)result + NLM_COOKIE_BYTES);
+
+		status = length_and_status >> 32;
+		if ((u32)length_and_status > NLM_COOKIE_BYTES ||
+		    __builtin_bswap32(status) > NLM_LAST_STATUS)
+			return;
+	}
+	operation->status = __builtin_bswap32(status);
 	operation->flags |= HAS_STATUS;
 }
 

@@ -15,6 +15,8 @@ const struct {
 	struct sum sum;
 	enum event_kind event_kind;
 	enum family family;
+	struct op_name op_name;
+	enum client_op client_op;
 	enum notice notice;
 	enum op_rule op_rule;
 	enum flag flag;

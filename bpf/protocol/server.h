@@ -1,7 +1,7 @@
 /* Calls that this host receives: nfsd's and lockd's, and on a client the server's callbacks. */
 #pragma once
 
-#include "names.h"
+#include "server_files.h"
 
 #define SEQUENCE_IS_CUT 0xff
 
@@ -66,25 +66,34 @@ static __always_inline bool is_compound(struct svc_rqst *call)
 	       call->rq_proc == NFSPROC4_COMPOUND;
 }
 
-SEC("tp_btf/svc_process")
-int on_request(u64 *ctx)
+/* A compound starts with its tag, and so far only the RPC's header has been decoded. */
+static __always_inline u64 tag_of(struct svc_rqst *call)
 {
-	struct svc_rqst *call = (void *)ctx[0];
+	u64 start = bpf_core_field_exists(call->rq_accept_statp) ?
+			    (u64)BPF_CORE_READ(call, rq_arg_stream.p) :
+			    (u64)BPF_CORE_READ(call, rq_arg.head[0].iov_base);
+	u32 length = __builtin_bswap32(read_word(start));
 
+	return length ? text_id(start + sizeof(length), length) : 0;
+}
+
+static __always_inline int begin_request(const bool typed, struct svc_rqst *call)
+{
 	if (!call || !closes_at_ns)
 		return 0;
-	enum family family = family_of(call->rq_prog, call->rq_vers);
+	enum family family =
+		family_of(READ_FIELD(typed, call, rq_prog), READ_FIELD(typed, call, rq_vers));
+	u32 procedure = READ_FIELD(typed, call, rq_proc);
 	struct request *request = new_request();
 
-	if (!request || family == FAMILIES ||
-	    is_callback(family, call->rq_proc) == config.on_server)
+	if (!request || family == FAMILIES || is_callback(family, procedure) == config.on_server)
 		return 0;
 	struct operation *operation = &request->operation;
 
 	if (!read_peer(&operation->labels, &call->rq_addr))
 		return 0;
-	operation->labels.op = op_of(family, call->rq_proc);
-	operation->xid = __builtin_bswap32(call->rq_xid);
+	operation->labels.op = op_of(family, procedure);
+	operation->xid = __builtin_bswap32(READ_FIELD(typed, call, rq_xid));
 	operation->flags = HAS_XID;
 	if (!config.on_server) {
 		/* Replies to callbacks pass no tracepoint. */
@@ -94,48 +103,88 @@ int on_request(u64 *ctx)
 			deliver(operation);
 		return 0;
 	}
-	operation->labels.owner = call->rq_cred.cr_uid.val;
-	operation->end_ns = request->started_ns = call->rq_stime;
-	request->arguments = (u64)call->rq_argp;
-	request->results = (u64)call->rq_resp;
-	request->is_compound = is_compound(call);
+	operation->labels.owner = READ_FIELD(typed, call, rq_cred.cr_uid.val);
+	operation->end_ns = request->started_ns = READ_FIELD(typed, call, rq_stime);
+	request->arguments = (u64)READ_FIELD(typed, call, rq_argp);
+	request->results = (u64)READ_FIELD(typed, call, rq_resp);
+	request->is_compound = family == FAMILY_V4 && procedure == NFSPROC4_COMPOUND;
+	if (request->is_compound && config.kept.tag)
+		operation->labels.tag = tag_of(call);
 	request->is_active = true;
 	return 0;
 }
 
-static __noinline int note_file(struct request *request, struct svc_fh *handle)
+SEC("tp_btf/svc_process")
+int on_request(u64 *ctx)
+{
+	return begin_request(true, (void *)ctx[0]);
+}
+
+SEC("raw_tp")
+int on_request_untyped(u64 *ctx)
+{
+	return begin_request(false, (void *)ctx[0]);
+}
+
+static __always_inline void note_file(struct request *request, struct dentry *dentry,
+				      struct svc_export *export)
 {
 	struct labels *labels = &request->operation.labels;
 
-	if (!config.kept.file && !config.kept.place)
-		return 0;
-	struct dentry *dentry = BPF_CORE_READ(handle, fh_dentry);
-
-	if ((u64)dentry == request->dentry)
-		return 0;
 	request->dentry = (u64)dentry;
 	if (config.kept.file)
 		labels->file = dentry_id(dentry, 0);
 	if (!config.kept.place)
-		return 0;
-	struct dentry *root = dentry ? BPF_CORE_READ(handle, fh_export, ex_path.dentry) : NULL;
+		return;
+	struct dentry *root = dentry ? root_of(export) : NULL;
 
 	if ((u64)root != request->export_root)
 		labels->place = dentry_id(root, 0);
 	request->export_root = (u64)root;
+}
+
+static __noinline int note_handle(struct request *request, u64 handle)
+{
+	if (!config.kept.file && !config.kept.place)
+		return 0;
+	struct dentry *dentry = dentry_in(handle);
+
+	if ((u64)dentry != request->dentry)
+		note_file(request, dentry, config.kept.place ? export_in(handle) : NULL);
 	return 0;
 }
 
 /* Before NFSv4, an operation's file is the first that it names. It is released before the reply. */
+static __always_inline bool wants_first_file(struct request *request)
+{
+	return !request->dentry && rule_of(request->operation.labels.op) & OP_WANTED;
+}
+
 SEC("tp_btf/nfsd_fh_verify")
 int on_handle(u64 *ctx)
 {
 	struct svc_rqst *call = (void *)ctx[0];
-	struct svc_fh *handle = (void *)ctx[1];
+	u64 handle = ctx[1];
 	struct request *request = call && !is_compound(call) && handle ? current_request() : NULL;
 
-	if (request && !request->dentry && rule_of(request->operation.labels.op) & OP_WANTED)
-		note_file(request, handle);
+	if (request && wants_first_file(request))
+		note_handle(request, handle);
+	return 0;
+}
+
+/* On nfsd_permission, which each handle is checked by, for kernels that can't load the above. */
+SEC("kprobe")
+int on_permission(struct pt_regs *registers)
+{
+	struct request *request = current_request();
+	u64 export = SECOND_ARGUMENT(registers), dentry = THIRD_ARGUMENT(registers);
+
+	if (!request)
+		return 0;
+	if (!knows_server_types())
+		learn_offsets(request->is_compound ? request->results : 0, dentry, export);
+	if (!request->is_compound && wants_first_file(request))
+		note_file(request, (void *)dentry, (void *)export);
 	return 0;
 }
 
@@ -170,27 +219,22 @@ int on_delegation_given(u64 *ctx)
 	return 0;
 }
 
-static __always_inline void read_tag(struct request *request)
-{
-	struct nfsd4_compoundargs *arguments = (void *)request->arguments;
-	u32 length = BPF_CORE_READ(arguments, taglen);
-
-	if (length)
-		request->operation.labels.tag = text_id((u64)BPF_CORE_READ(arguments, tag), length);
-}
-
-/* The tracepoint gives only a name, which stands for one number. */
+/* The tracepoint gives only a name, and for operations that nfsd does not support, none. */
 static __always_inline u32 number_of_step(struct request *request, u32 index, u64 name)
 {
 	typeof(&request->last_steps[0]) last = &request->last_steps[index % 4];
 
-	if (last->name != name) {
+	if (name && last->name == name)
+		return last->number;
+	last->name = name;
+	if (bpf_core_type_exists(struct nfsd4_op)) {
 		struct nfsd4_compoundargs *arguments = (void *)request->arguments;
 		void *steps = BPF_CORE_READ(arguments, ops);
 		struct nfsd4_op *step = steps + (u64)(index - 1) * bpf_core_type_size(*step);
 
-		last->name = name;
 		last->number = BPF_CORE_READ(step, opnum);
+	} else {
+		last->number = (u32)op_named(name, FAMILY_SIZE - 1) % FAMILY_SIZE;
 	}
 	return last->number;
 }
@@ -201,10 +245,8 @@ int on_compound_step(u64 *ctx)
 	u32 length = ctx[0], index = ctx[1];
 	struct request *request = current_request();
 
-	if (!request || !bpf_core_type_exists(struct nfsd4_op))
+	if (!request)
 		return 0;
-	if (index == 1 && config.kept.tag)
-		read_tag(request);
 	struct operation *operation = &request->operation;
 	u32 number = number_of_step(request, index, ctx[3]);
 	u64 now_ns = bpf_ktime_get_ns();
@@ -222,9 +264,7 @@ int on_compound_step(u64 *ctx)
 	bool is_shown = config.operations && passes(operation, rule);
 
 	if ((is_shown || config.compounds) && number != OP_SEQUENCE)
-		note_file(request,
-			  (void *)request->results + bpf_core_field_offset(struct nfsd4_compoundres,
-									   cstate.current_fh));
+		note_handle(request, current_handle(request->results));
 	if (is_shown)
 		deliver(operation);
 	if (config.compounds) {
@@ -287,6 +327,12 @@ int on_reply(u64 *ctx)
 	struct svc_rqst *call = (void *)ctx[0];
 
 	return call && (config.compounds || !is_compound(call)) ? end_request(0) : 0;
+}
+
+SEC("raw_tp")
+int on_reply_untyped(u64 *ctx)
+{
+	return end_request(0);
 }
 
 /* Also when the call is put aside until mountd answers. It then runs, and counts, again. */

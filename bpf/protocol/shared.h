@@ -16,12 +16,28 @@ enum family {
 	FAMILY_V2,
 	FAMILY_V3,
 	FAMILY_V4,	  /* the protocol's operations, with NULL and COMPOUND as 0 and 1 */
-	FAMILY_V4_CLIENT, /* the client's procedures, each a whole compound */
+	FAMILY_V4_CLIENT, /* the client's procedures, each a whole compound, by our numbers */
 	FAMILY_ACL,
 	FAMILY_NLM,
 	FAMILY_CALLBACK,
-	FAMILY_NOTICE, /* no operation, but a change of state */
+	FAMILY_UNLISTED, /* client procedures that are new to us, by the kernel's numbers */
+	FAMILY_NOTICE,	 /* no operation, but a change of state */
 	FAMILIES,
+};
+
+/* Our numbers for the client's procedures that keep their file in a place of their own. */
+enum client_op {
+	CLNT_OPEN = 4,
+	CLNT_OPEN_CONFIRM,
+	CLNT_OPEN_NOATTR,
+	CLNT_SYMLINK = 24,
+	CLNT_CREATE,
+	CLNT_DELEGRETURN = 31
+};
+
+/* The kernel's name for an operation. */
+struct op_name {
+	u8 text[32];
 };
 
 enum notice {

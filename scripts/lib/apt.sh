@@ -38,15 +38,25 @@ packages_lacking() {
 	awk '$1 == "Inst" { print $2 }' <<<"$plan"
 }
 
-# Prints the package that a metapackage, such as linux-image-amd64, stands for.
-package_behind() {
-	apt-cache depends "$1" 2>/dev/null | awk '$1 == "Depends:" { print $2; exit }'
+# Prints the packages that the named ones depend on.
+packages_behind() {
+	apt-cache depends "$@" 2>/dev/null | awk '$1 == "Depends:" { print $2 }'
 }
 
-# use_foreign_apt ARCH DIR: from here on, this shell's apt sees an empty machine of that
-# architecture, whose lists are in DIR. This machine's dpkg never learns of it.
+# Prints the address of this machine's source for a Debian suite: its mirror, or the security one.
+debian_uri() {
+	local own=bookworm
+	[[ $1 != *-security ]] || own+=-security
+	# shellcheck disable=SC2016 # apt fills the field in.
+	env -u APT_CONFIG apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' "Codename: $own" |
+		grep -m 1 .
+}
+
+# use_foreign_apt ARCH DIR [SUITE]: from here on, this shell's apt sees an empty machine of that
+# architecture, whose lists are in DIR. With SUITE it sees only that suite of Debian. This
+# machine's dpkg and package sources never learn of it.
 use_foreign_apt() {
-	local arch=$1 dir=$2
+	local arch=$1 dir=$2 suite=${3:-} uri
 	mkdir -p "$dir/lists/partial" && : >"$dir/status" || return
 	cat >"$dir/apt.conf" <<-END
 		APT::Architecture "$arch";
@@ -56,6 +66,14 @@ use_foreign_apt() {
 		Dir::State::status "$dir/status";
 		Dir::Cache "$dir";
 	END
+	if [[ -n $suite ]]; then
+		uri=$(debian_uri "$suite") || return
+		echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $uri $suite main" >"$dir/sources.list"
+		cat >>"$dir/apt.conf" <<-END
+			Dir::Etc::SourceList "$dir/sources.list";
+			Dir::Etc::SourceParts "/dev/null";
+		END
+	fi
 	export APT_CONFIG=$dir/apt.conf
 	# Lists older than a day may name files that the mirror has dropped.
 	[[ -z $(find "$dir" -maxdepth 1 -name updated -mtime 0) ]] || return 0

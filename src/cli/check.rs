@@ -3,8 +3,10 @@
 use anyhow::{Result, bail};
 
 use super::print;
+use crate::capture::Dimension;
 use crate::output::names::plain;
-use crate::probe::{self, Chosen, HostFacts, Lack, Request, Selection};
+use crate::probe::protocol::{Query, with_monitor};
+use crate::probe::{self, CLIENT_MODULES, Chosen, Gap, HostFacts, Lack, Request, Selection};
 use crate::recording::{MountTable, OPEN_FUNCTION};
 
 struct Finding {
@@ -20,8 +22,8 @@ fn finding(subject: &'static str, present: bool, otherwise: &str) -> Finding {
     }
 }
 
-/// Loads and attaches everything, selecting no task. Returns whether fentry worked.
-fn try_probes(host: HostFacts) -> Result<bool> {
+/// Loads and attaches everything, selecting no task. Returns whether fentry worked, and the gaps.
+fn try_probes(host: HostFacts) -> Result<(bool, Vec<Gap>)> {
     let selection = Selection {
         chosen: Chosen::Command,
         ..Selection::default()
@@ -31,7 +33,23 @@ fn try_probes(host: HostFacts) -> Result<bool> {
         selection,
         ..Request::default()
     };
-    probe::with_probes(host, &request, sender, |probes| Ok(probes.has_fentry()))
+    probe::with_probes(host, &request, sender, |probes| {
+        Ok((probes.has_fentry(), probes.gaps().to_vec()))
+    })
+}
+
+/// The same for `top` and `events`, whose window stays shut.
+fn try_monitor(subject: &'static str, on_server: bool) -> Finding {
+    let query = Query {
+        on_server,
+        streams: true,
+        operations: true,
+        dimensions: Dimension::of_side(on_server).into(),
+        ..Query::default()
+    };
+    let lack = with_monitor(&query, |monitor| Ok(monitor.notes.join(" ")))
+        .unwrap_or_else(|error| format!("{error:#}"));
+    finding(subject, lack.is_empty(), &lack)
 }
 
 fn optional_findings(host: &HostFacts) -> Vec<Finding> {
@@ -49,8 +67,8 @@ fn optional_findings(host: &HostFacts) -> Vec<Finding> {
         ),
         finding(
             "module BTF",
-            host.rpc_btf,
-            "RPC details are unknown; load sunrpc, on a kernel with CONFIG_DEBUG_INFO_BTF_MODULES",
+            host.module_btf,
+            "sunrpc is not loaded or has none, so `top` and `events` cost more; anything that is unknown without it is listed below",
         ),
         finding(
             "kprobes",
@@ -66,8 +84,10 @@ fn optional_findings(host: &HostFacts) -> Vec<Finding> {
 }
 
 pub fn run() -> Result<()> {
-    let host = HostFacts::gather();
+    let host = HostFacts::gather(CLIENT_MODULES);
     let needs = [
+        ("recent enough", Lack::TooOld),
+        ("safe to trace", Lack::SleepingRing),
         ("privileges", Lack::Privileges),
         ("kernel BTF", Lack::Btf),
         ("no lockdown", Lack::Lockdown),
@@ -78,6 +98,14 @@ pub fn run() -> Result<()> {
             finding(subject, !host.lacks.contains(&lack), &lack.to_string())
         }));
     let optional = optional_findings(&host);
+    let sides = [
+        ("top and events", false, host.symbols.has_nfs_client()),
+        (
+            "top and events with --nfsd",
+            true,
+            host.symbols.has("nfsd_dispatch"),
+        ),
+    ];
     let trial = host.lacks.is_empty().then(|| try_probes(host));
     if let Some(trial) = &trial {
         let lack = trial.as_ref().err().map(|error| format!("{error:#}"));
@@ -87,10 +115,16 @@ pub fn run() -> Result<()> {
         });
     }
     findings.extend(optional);
-    if let Some(Ok(fentry)) = trial {
+    if let Some(Ok((fentry, gaps))) = &trial {
         let otherwise = "opens are timed by kprobes if there are any, which lose ends in a pile-up; \
-                         use Linux 5.11 on x86-64, or 6.4 on arm64";
-        findings.push(finding("fentry", fentry, otherwise));
+                         use Linux 5.12 on x86-64, or 6.4 on arm64";
+        findings.push(finding("fentry", *fentry, otherwise));
+        findings.extend(
+            gaps.iter()
+                .map(|gap| finding(gap.subject, false, &gap.note)),
+        );
+        let loaded = sides.into_iter().filter(|side| side.2);
+        findings.extend(loaded.map(|(subject, on_server, _)| try_monitor(subject, on_server)));
     }
 
     let (system, mounts) = (rustix::system::uname(), MountTable::of("self"));

@@ -1,14 +1,19 @@
 //! Attaches the programs. Nothing is pinned, so all of it goes with the process.
 
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd};
 
-use ahash::AHashSet;
 use anyhow::{Context, Result};
-use libbpf_rs::{Link, Object, PerfEventOpts, ProgramMut};
+use indexmap::IndexMap;
+use libbpf_rs::{Link, Object, ProgramMut, ProgramType};
 
+use super::Gap;
+use super::features::{self, HINTS, MARKS, RPCS, STATE_CHANGES, STATE_MANAGER};
 use super::host::KPROBE_EVENT_TYPE;
 use super::plan::Plan;
+use super::refusal::Feature;
 use super::sys::{OffwakeSkel, open_kprobe};
+use super::tracepoints::Changed;
 use crate::capture::Scope;
 use crate::recording::{KernelSymbols, OPEN_FUNCTION, Symbol};
 
@@ -26,35 +31,56 @@ pub const HINTED_FUNCTIONS: [&str; 4] = [
     "nfs_getattr",
 ];
 
-/// `cookie` is for the program to tell its probes apart; any but 0 needs Linux 5.15.
-pub fn to_event(program: &ProgramMut, event: OwnedFd, cookie: u64) -> Result<Link> {
-    let options = PerfEventOpts {
-        cookie,
-        ..PerfEventOpts::default()
-    };
-    let link = program.attach_perf_event_with_opts(event.as_raw_fd(), options)?;
+const RPC_TRACEPOINTS: [&str; 3] = ["rpc_task_end", "rpc_task_wakeup", "rpc_task_sleep"];
+
+pub fn to_event(program: &ProgramMut, event: OwnedFd) -> Result<Link> {
+    let link = program.attach_perf_event(event.as_raw_fd())?;
     let _owned_by_link = event.into_raw_fd();
     Ok(link)
 }
 
-pub fn kprobe(program: &ProgramMut, address: u64, cookie: u64) -> Result<Link> {
+pub fn kprobe(program: &ProgramMut, address: u64) -> Result<Link> {
     let event_type = std::fs::read_to_string(KPROBE_EVENT_TYPE)?.trim().parse()?;
-    to_event(program, open_kprobe(event_type, address)?, cookie)
+    to_event(program, open_kprobe(event_type, address)?)
+}
+
+/// As `kprobe`, with an error that is a clause.
+pub fn to_function(program: &ProgramMut, symbol: &Symbol) -> Result<Link, String> {
+    kprobe(program, symbol.range.start).map_err(|error| {
+        let is_denied = error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+        let advice = if is_denied {
+            "; on Debian it needs CAP_SYS_ADMIN"
+        } else {
+            ""
+        };
+        format!("{} took no kprobe ({error}{advice})", symbol.name)
+    })
+}
+
+fn unattached(feature: &Feature, reason: &str) -> Gap {
+    let Feature {
+        subject, without, ..
+    } = feature;
+    Gap::new(
+        subject,
+        format!("The probe for {subject} did not attach: {reason}. {without}"),
+    )
 }
 
 #[derive(Default)]
 pub struct Attachments {
     links: Vec<Link>,
-    /// Functions and tracepoints, so that a module's arrival attaches only what is new.
-    places: AHashSet<String>,
+    /// By function or tracepoint, so that a module's arrival attaches only what is not in place.
+    outcomes: IndexMap<String, Result<(), Gap>>,
     /// Whether a mark is missing, so that every interruptible sleep must be unwound.
     pub lacks_marks: bool,
-    pub times_opens: bool,
     pub has_fentry: bool,
 }
 
 impl Attachments {
-    pub fn scheduler(skel: &OffwakeSkel, plan: &Plan) -> Result<Self> {
+    pub fn scheduler(skel: &OffwakeSkel, plan: &Plan, symbols: &KernelSymbols) -> Result<Self> {
         let programs = &skel.progs;
         let mut attachments = Self {
             lacks_marks: !plan.kprobes,
@@ -75,8 +101,9 @@ impl Attachments {
             }
         }
         // A kernel without modules has no such tracepoint, and no need of it.
-        if programs.on_module_load.autoload() {
-            attachments.links.extend(programs.on_module_load.attach());
+        if programs.on_module_load.autoload() && symbols.has("find_module") {
+            let attach = || Changed::default().attach(&programs.on_module_load, "module_load");
+            attachments.once("module_load", &features::MODULE_LOADS, attach);
         }
         Ok(attachments)
     }
@@ -85,50 +112,79 @@ impl Attachments {
         let programs = &skel.progs;
         // The exit goes first, so that no entry is seen whose exit would not be.
         let by_trampoline = || {
-            programs.on_open_exit.autoload().then_some(())?;
-            Some([
-                programs.on_open_exit.attach().ok()?,
-                programs.on_open_entry.attach().ok()?,
+            Ok([
+                programs.on_open_exit.attach()?,
+                programs.on_open_entry.attach()?,
             ])
         };
         let by_kprobe = || {
-            let exit = programs
-                .on_open_kretprobe
-                .attach_kprobe(true, open_call)
-                .ok()?;
-            Some([
+            let exit = programs.on_open_kretprobe.attach_kprobe(true, open_call)?;
+            Ok([
                 exit,
-                programs
-                    .on_open_kprobe
-                    .attach_kprobe(false, open_call)
-                    .ok()?,
+                programs.on_open_kprobe.attach_kprobe(false, open_call)?,
             ])
         };
-        let links = by_trampoline();
-        self.has_fentry = links.is_some();
-        let links = links.or_else(by_kprobe);
-        self.times_opens = links.is_some();
-        self.links.extend(links.into_iter().flatten());
+        let ways: [(_, _, &dyn Fn() -> libbpf_rs::Result<[Link; 2]>); 2] = [
+            (
+                &programs.on_open_exit,
+                features::OPENS_BY_TRAMPOLINE,
+                &by_trampoline,
+            ),
+            (
+                &programs.on_open_kprobe,
+                features::OPENS_BY_KPROBE,
+                &by_kprobe,
+            ),
+        ];
+        for (program, feature, attach) in ways.into_iter().filter(|way| way.0.autoload()) {
+            match attach() {
+                Ok(links) => {
+                    self.links.extend(links);
+                    self.has_fentry = program.prog_type() == ProgramType::Tracing;
+                    return;
+                }
+                Err(error) => {
+                    let gap = unattached(&feature, &format!("{open_call} took no probe ({error})"));
+                    self.outcomes.insert(open_call.into(), Err(gap));
+                }
+            }
+        }
+    }
+
+    fn is_in_place(&self, place: &str) -> bool {
+        self.outcomes.get(place).is_some_and(Result::is_ok)
     }
 
     /// Returns whether the probe is in place.
-    fn once(&mut self, place: String, attach: impl FnOnce() -> Option<Link>) -> bool {
-        if !self.places.contains(&place) {
-            let Some(link) = attach() else { return false };
-            self.links.push(link);
-            self.places.insert(place);
+    fn once(
+        &mut self,
+        place: &str,
+        feature: &Feature,
+        attach: impl FnOnce() -> Result<Link, String>,
+    ) -> bool {
+        if !self.is_in_place(place) {
+            let outcome = attach().map(|link| self.links.push(link));
+            self.outcomes.insert(
+                place.into(),
+                outcome.map_err(|reason| unattached(feature, &reason)),
+            );
         }
-        true
+        self.is_in_place(place)
     }
 
-    fn kprobe(&mut self, program: &ProgramMut, symbol: &Symbol) -> bool {
-        let address = symbol.range.start;
-        let attach = || kprobe(program, address, 0).ok();
-        program.autoload() && self.once(format!("{} {address}", symbol.name), attach)
+    fn kprobe(&mut self, program: &ProgramMut, feature: &Feature, symbol: &Symbol) -> bool {
+        let place = format!("{} {} {}", feature.subject, symbol.name, symbol.range.start);
+        program.autoload() && self.once(&place, feature, || to_function(program, symbol))
     }
 
     /// Attaches to what is loaded of the NFS client, or to the function of `--inside`.
-    pub fn modules(&mut self, skel: &OffwakeSkel, symbols: &KernelSymbols, scope: &Scope) {
+    pub fn modules(
+        &mut self,
+        skel: &OffwakeSkel,
+        symbols: &KernelSymbols,
+        changed: &Changed,
+        scope: &Scope,
+    ) {
         let programs = &skel.progs;
         let marked = match scope {
             Scope::Open | Scope::Nfs => &MARKED_FUNCTIONS[..],
@@ -137,7 +193,7 @@ impl Attachments {
         };
         let parts = marked.iter().flat_map(|function| symbols.named(function));
         for symbol in parts.filter(|symbol| !symbol.name.contains(".cold")) {
-            self.lacks_marks |= !self.kprobe(&programs.on_mark, &symbol);
+            self.lacks_marks |= !self.kprobe(&programs.on_mark, &MARKS, &symbol);
         }
         if !symbols.has_nfs_client() {
             return;
@@ -153,26 +209,56 @@ impl Attachments {
                 .named(function)
                 .find(|symbol| symbol.name == function)
             {
-                self.kprobe(program, &symbol);
+                self.kprobe(program, &HINTS, &symbol);
             }
         }
-        for (program, tracepoint) in [
-            (&programs.on_rpc_end, "rpc_task_end"),
-            (&programs.on_rpc_wakeup, "rpc_task_wakeup"),
-            (&programs.on_rpc_sleep, "rpc_task_sleep"),
-            (&programs.on_state_manager, "nfs4_state_mgr"),
-            (&programs.on_delegation_granted, "nfs4_set_delegation"),
-            (&programs.on_delegation_recalled, "nfs4_cb_recall"),
-            (&programs.on_delegation_returned, "nfs4_delegreturn"),
-            (&programs.on_lease_renewal, "nfs4_sequence"),
-            (&programs.on_lease_renewal, "nfs4_renew_async"),
-        ] {
-            if program.autoload() {
-                self.once(tracepoint.into(), || {
-                    program.attach_raw_tracepoint(tracepoint).ok()
-                });
-            }
+        let mut hooks = vec![
+            (&programs.on_rpc_end, RPCS, RPC_TRACEPOINTS[0]),
+            (&programs.on_rpc_wakeup, RPCS, RPC_TRACEPOINTS[1]),
+            (&programs.on_rpc_sleep, RPCS, RPC_TRACEPOINTS[2]),
+        ];
+        if symbols.has(OPEN_FUNCTION) {
+            hooks.extend([
+                (&programs.on_state_manager, STATE_MANAGER, "nfs4_state_mgr"),
+                (
+                    &programs.on_delegation_granted,
+                    STATE_CHANGES,
+                    "nfs4_set_delegation",
+                ),
+                (
+                    &programs.on_delegation_recalled,
+                    STATE_CHANGES,
+                    "nfs4_cb_recall",
+                ),
+                (
+                    &programs.on_delegation_returned,
+                    STATE_CHANGES,
+                    "nfs4_delegreturn",
+                ),
+                (&programs.on_lease_renewal, STATE_CHANGES, "nfs4_sequence"),
+                (
+                    &programs.on_lease_renewal,
+                    STATE_CHANGES,
+                    "nfs4_renew_async",
+                ),
+            ]);
         }
+        for (program, feature, tracepoint) in hooks.into_iter().filter(|hook| hook.0.autoload()) {
+            self.once(tracepoint, &feature, || changed.attach(program, tracepoint));
+        }
+    }
+
+    /// With any of the three missing, an RPC's time would be booked to the wrong stage.
+    pub fn follows_rpcs(&self) -> bool {
+        RPC_TRACEPOINTS
+            .iter()
+            .all(|tracepoint| self.is_in_place(tracepoint))
+    }
+
+    pub fn gaps(&self) -> impl Iterator<Item = Gap> {
+        self.outcomes
+            .values()
+            .filter_map(|outcome| outcome.clone().err())
     }
 }
 

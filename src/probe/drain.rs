@@ -1,5 +1,6 @@
 //! The attached probes: opens the window, passes on what they see, and closes it.
 
+mod modules;
 mod rolling;
 mod unwinding;
 
@@ -18,18 +19,16 @@ use libbpf_rs::{Link, MapCore, MapFlags, RingBuffer, RingBufferBuilder};
 
 use super::attach::{self, Attachments};
 use super::decode::{self, Window};
-use super::host::{KernelClock, read_kernel_symbols};
+use super::host::KernelClock;
 use super::plan::Plan;
 use super::sys::types::{self, census, loss_id, window_state};
 use super::sys::{OffwakeSkel, load, store};
 use super::tables::{Turns, entries};
-use super::{Chosen, HostFacts, Request, Unwind, ranges, running};
+use super::{Chosen, Gap, HostFacts, Request, Unwind, running};
 use crate::capture::{Calls, OpenLatency};
 use crate::recording::{Effort, Ending, KernelSymbols, Record};
 use unwinding::Unwinding;
 
-const TASK_INTERRUPTIBLE: u64 = 0x1;
-const UNINTERRUPTIBLE_OR_DEAD: u64 = 0x2 | 0x80;
 const DRAIN_INTERVAL_NS: u64 = 1_000_000_000;
 const HOLDER_CENSUS_INTERVAL_NS: u64 = 100_000_000;
 
@@ -47,11 +46,13 @@ pub struct Probes<'obj> {
     clock: KernelClock,
     window: Rc<Cell<Window>>,
     records: Sender<Record>,
-    notes: Vec<String>,
+    refusals: Vec<Gap>,
+    gaps: Vec<Gap>,
     turns: Turns,
     unwinding: Unwinding,
     drained_at_ns: u64,
-    modules_known: u32,
+    /// How many had loaded when they were last read; `None` if they must be read again.
+    modules_known: Option<u32>,
     locks_known: u32,
     holders_sought_at_ns: u64,
 }
@@ -63,12 +64,13 @@ impl<'obj> Probes<'obj> {
         request: &Request,
         plan: Plan,
         records: Sender<Record>,
-        notes: Vec<String>,
+        refusals: Vec<Gap>,
     ) -> Result<Self> {
         const UNMAPPED: &str = "this kernel can't map BPF globals; Linux 5.10 or later is needed";
         let globals = skel.maps.bss_data.take().context(UNMAPPED)?;
         let data = skel.maps.data_data.take().context(UNMAPPED)?;
         let window = Rc::new(Cell::new(Window::UNOPENED));
+        let running = running::attach(&mut skel, &host.symbols, request)?;
         let mut ring = RingBufferBuilder::new();
         ring.add(&skel.maps.events, {
             let (records, window) = (records.clone(), window.clone());
@@ -80,8 +82,8 @@ impl<'obj> Probes<'obj> {
             }
         })?;
         let mut probes = Self {
-            attachments: Attachments::scheduler(&skel, &plan)?,
-            _running: running::attach(&skel, &host.symbols, request)?,
+            attachments: Attachments::scheduler(&skel, &plan, &host.symbols)?,
+            _running: running,
             census: skel
                 .progs
                 .take_census
@@ -97,11 +99,12 @@ impl<'obj> Probes<'obj> {
             clock: KernelClock::new(),
             window,
             records,
-            notes,
+            refusals,
+            gaps: Vec::new(),
             turns: Turns::default(),
             unwinding: Unwinding::default(),
             drained_at_ns: 0,
-            modules_known: 0,
+            modules_known: Some(0),
             locks_known: 0,
             holders_sought_at_ns: 0,
         };
@@ -112,11 +115,12 @@ impl<'obj> Probes<'obj> {
             reads_libc_dwarf: request.lines,
         }));
         probes.begin_lessons();
-        probes.adopt_symbols();
-        probes.find_chosen()?;
         if let Some(open_call) = probes.plan.open_call {
             probes.attachments.opens(&probes.skel, open_call);
         }
+        probes.adopt_modules(&host.types);
+        probes.find_chosen()?;
+        probes.catch_up_with_modules(host.modules)?;
         Ok(probes)
     }
 
@@ -124,49 +128,14 @@ impl<'obj> Probes<'obj> {
         self.attachments.has_fentry
     }
 
+    /// What can't be observed with the modules that are loaded by now.
+    pub fn gaps(&self) -> &[Gap] {
+        &self.gaps
+    }
+
     /// The receiver outlives the probes, unless it has panicked; that surfaces when it is joined.
     fn send(&self, record: Record) {
         let _ = self.records.send(record);
-    }
-
-    fn adopt_symbols(&mut self) {
-        let mut ranges = ranges::classes(&self.symbols, &self.request.scope).into_iter();
-        for slot in &mut self.globals.ranges {
-            store(slot, ranges.next().unwrap_or_default());
-        }
-        let generation = self.globals.ranges_generation + 1;
-        store(&mut self.globals.ranges_generation, generation);
-        self.attachments
-            .modules(&self.skel, &self.symbols, &self.request.scope);
-        let unmarked = if self.attachments.lacks_marks {
-            TASK_INTERRUPTIBLE
-        } else {
-            0
-        };
-        store(
-            &mut self.globals.suspect_states,
-            UNINTERRUPTIBLE_OR_DEAD | unmarked,
-        );
-        self.send(Record::KernelSymbols(self.symbols.clone()));
-    }
-
-    fn follow_modules(&mut self) -> Result<()> {
-        let (loaded, nfs_loaded) = (
-            load(&self.globals.modules_loaded),
-            load(&self.globals.nfs_modules_loaded),
-        );
-        if loaded != self.modules_known {
-            self.modules_known = loaded;
-            self.symbols = read_kernel_symbols()
-                .context("cannot read /proc/kallsyms")?
-                .into();
-            self.adopt_symbols();
-            store(&mut self.globals.nfs_modules_known, nfs_loaded);
-            if load(&self.globals.nfs_modules_loaded) != nfs_loaded {
-                store(&mut self.globals.suspect_states, u64::MAX);
-            }
-        }
-        Ok(())
     }
 
     fn take_census(&mut self, pass: census) -> Result<()> {
@@ -340,24 +309,6 @@ impl<'obj> Probes<'obj> {
             .rposition(|&count| count > 0)
             .map_or(0, |last| last + 1);
 
-        let mut notes = self.notes.clone();
-        if self.request.scope.is_nfs() && self.symbols.has_nfs_client() && notes.is_empty() {
-            if !self.plan.rpcs {
-                notes.push(
-                    "RPCs are unknown: sunrpc has no BTF, or was loaded after the start.".into(),
-                );
-            }
-            if self.plan.kprobes && self.attachments.lacks_marks {
-                notes.push(
-                    "The kernel refused kprobes, so a stat or close has no file. \
-                     On Debian they need CAP_SYS_ADMIN."
-                        .into(),
-                );
-            }
-            if !self.request.snapshot && !self.attachments.times_opens {
-                notes.push("Opens were not timed: this kernel has no kprobes.".into());
-            }
-        }
         let counts = self.request.counted.iter().zip(load(&self.globals.calls));
         let calls = counts.map(|(counted, count)| Calls {
             function: counted.function.clone(),
@@ -372,7 +323,7 @@ impl<'obj> Probes<'obj> {
                 log2_us: latency.log2_us[..buckets].to_vec(),
                 total_ns: latency.total_ns,
             },
-            notes,
+            notes: self.gaps.iter().map(|gap| gap.note.clone()).collect(),
         }
     }
 }

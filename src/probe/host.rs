@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use rustix::thread::CapabilitySet;
 
+use super::btf;
+use super::kernel_types::KernelTypes;
 use crate::recording::KernelSymbols;
 
 pub const KPROBE_EVENT_TYPE: &str = "/sys/bus/event_source/devices/kprobe/type";
@@ -34,6 +36,16 @@ pub enum Lack {
          run `sysctl kernel.kptr_restrict=1`, and trace with CAP_SYSLOG"
     )]
     Kallsyms,
+    #[error(
+        "this kernel is too old to trace: it lacks BPF's ring buffer or task stacks. Boot Linux \
+         5.10, RHEL 8.4 or later; `now` and `explain` still work"
+    )]
+    TooOld,
+    #[error(
+        "tracing could hang this PREEMPT_RT kernel, whose BPF ring buffer takes a lock that \
+         sleeps. Boot a current 6.1 or later; `now` and `explain` still work"
+    )]
+    SleepingRing,
 }
 
 pub struct HostFacts {
@@ -41,9 +53,12 @@ pub struct HostFacts {
     pub lacks: Vec<Lack>,
     pub symbols: Arc<KernelSymbols>,
     pub kprobes: bool,
-    /// Whether the layout of the RPC client's structures is known.
-    pub rpc_btf: bool,
+    /// Whether sunrpc's own BTF is there, which typed probes on it need.
+    pub module_btf: bool,
+    pub types: KernelTypes,
     pub threads: u32,
+    /// How many were loaded before anything else was read.
+    pub modules: usize,
 }
 
 pub fn read_kernel_symbols() -> io::Result<KernelSymbols> {
@@ -64,20 +79,46 @@ fn is_ftrace_off() -> bool {
     fs::read_to_string("/proc/sys/kernel/ftrace_enabled").is_ok_and(|value| value.trim() == "0")
 }
 
+fn is_realtime() -> bool {
+    let system = rustix::system::uname();
+    let version = system.version().to_string_lossy();
+    version.contains("PREEMPT_RT") || version.contains("PREEMPT RT")
+}
+
+pub fn count_modules() -> usize {
+    fs::read_to_string("/proc/modules").map_or(0, |modules| modules.lines().count())
+}
+
 fn thread_count() -> Option<u32> {
     let load = fs::read_to_string("/proc/loadavg").ok()?;
     load.split_once('/')?.1.split(' ').next()?.parse().ok()
 }
 
 impl HostFacts {
-    pub fn gather() -> Self {
+    /// Reads the types of these modules, if they are loaded.
+    pub fn gather(modules: &[&str]) -> Self {
         let exists = |path: &str| Path::new(path).exists();
+        let modules_loaded = count_modules();
         let symbols = read_kernel_symbols().unwrap_or_default();
         let is_privileged =
             holds(CapabilitySet::SYS_ADMIN) || holds(CapabilitySet::BPF | CapabilitySet::PERFMON);
+        let (types, has_btf) = (
+            KernelTypes::read(modules),
+            exists(&format!("{}/vmlinux", btf::DIRECTORY)),
+        );
+        let lacks_task_stacks = !symbols.are_hidden() && !symbols.has("bpf_get_task_stack");
         let lacks = [
+            // First, since mending the others would be in vain.
+            (
+                Lack::TooOld,
+                types.lacks_ring_or_iterator || lacks_task_stacks,
+            ),
+            (
+                Lack::SleepingRing,
+                has_btf && !types.ring_lock_is_raw && is_realtime(),
+            ),
             (Lack::Privileges, !is_privileged),
-            (Lack::Btf, !exists("/sys/kernel/btf/vmlinux")),
+            (Lack::Btf, !has_btf),
             (Lack::Lockdown, is_locked_down()),
             (Lack::Kallsyms, symbols.are_hidden()),
         ];
@@ -92,7 +133,9 @@ impl HostFacts {
                 .collect(),
             // The older way to make a kprobe, through tracefs, would outlive a SIGKILL.
             kprobes: exists(KPROBE_EVENT_TYPE) && !is_ftrace_off(),
-            rpc_btf: rpc_is_built_in || exists("/sys/kernel/btf/sunrpc"),
+            module_btf: rpc_is_built_in || exists(&format!("{}/sunrpc", btf::DIRECTORY)),
+            types,
+            modules: modules_loaded,
             threads: thread_count().unwrap_or(0),
             symbols: Arc::new(symbols),
         }
@@ -103,7 +146,19 @@ impl HostFacts {
         let has = |name| self.symbols.has_variable(name);
         // Kernels that count disabled interrupts keep that where the hardirq count used to be.
         !has("local_interrupt_disable_state")
-            && (cfg!(target_arch = "aarch64") || has("__preempt_count") || has("pcpu_hot"))
+            && (cfg!(target_arch = "aarch64")
+                || self.symbols.has("bpf_this_cpu_ptr")
+                    && (has("__preempt_count") || has("pcpu_hot")))
+    }
+
+    /// By their code, since RHEL's BTF lists helpers that it does not have.
+    pub fn has_typed_helpers(&self) -> bool {
+        self.symbols.has("bpf_task_pt_regs") && self.symbols.has("bpf_get_current_task_btf")
+    }
+
+    /// Whether a program on a trampoline has its CPU's working memory to itself.
+    pub fn has_safe_trampolines(&self) -> bool {
+        !(self.types.reenters_programs && self.symbols.has("preempt_schedule"))
     }
 }
 

@@ -1,23 +1,23 @@
 //! Configures the programs and loads them into the kernel.
 
-use std::ffi::{CStr, CString};
 use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
 
 use anyhow::Result;
 use crossbeam_channel::Sender;
 use libbpf_rs::OpenObject;
-use libbpf_rs::libbpf_sys::bpf_object_open_opts;
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 
 use super::plan::{Plan, plan};
-use super::refusal::{self, explain};
+use super::refusal::{Refused, prepare_to_load};
+use super::running::counter;
 use super::sys::types::{self, comm_pattern};
 use super::sys::{OffwakeSkel, OffwakeSkelBuilder, OpenOffwakeSkel};
-use super::{Chosen, HostFacts, Probes, Request, Threads, Unwind, ranges, slim_btf};
+use super::{Chosen, HostFacts, Probes, Request, Threads, Unwind, features, ranges};
 use crate::capture::Scope;
 use crate::recording::{KernelSymbols, Record};
 
+/// Unless pages are larger.
+const KERNEL_STACK_BYTES: u64 = 16 << 10;
 const MEMOS_OF_SLOW_STACKS: u32 = 256;
 const MEMOS_OF_ALL_STACKS: u32 = 2048;
 
@@ -74,7 +74,7 @@ fn configure(config: &mut types::config, symbols: &KernelSymbols, request: &Requ
     config.manager_is_context = request.manager_is_context.into();
     config.sample_ns = request.sample_ns.unwrap_or(0);
     config.nfs_details = plan.nfs_details.into();
-    config.rpcs = plan.rpcs.into();
+    config.typed_helpers = plan.typed_helpers.into();
 
     config.by_process =
         matches!(selection.chosen, Chosen::Processes { .. } | Chosen::Command).into();
@@ -94,12 +94,13 @@ fn configure(config: &mut types::config, symbols: &KernelSymbols, request: &Requ
     }
 
     config.page_size = rustix::param::page_size() as u64;
+    config.kernel_stack_bytes = KERNEL_STACK_BYTES.max(config.page_size);
     for &number in FD_SYSCALLS {
         config.fd_syscalls[number as usize / 64] |= 1 << (number % 64);
     }
     config.wake_bit_function = ranges::function(symbols, "wake_bit_function").start;
-    config.tracer_frames =
-        ["bpf_trace_run1", "bpf_trace_run4"].map(|name| ranges::function(symbols, name));
+    config.tracer_frames = ["bpf_trace_run1", "bpf_trace_run3", "bpf_trace_run4"]
+        .map(|name| ranges::function(symbols, name));
     config.syscall_entry = ranges::function(symbols, "do_syscall_64");
     for (slot, range) in config
         .interrupt_ranges
@@ -121,8 +122,11 @@ fn size_maps(skel: &mut OpenOffwakeSkel, request: &Request, plan: &Plan) -> libb
     maps.requested.set_max_entries(requested)?;
     maps.chosen.set_max_entries(requested + children)?;
     maps.threads.set_max_entries(plan.task_capacity)?;
-    maps.awaited_rpcs
-        .set_max_entries(if plan.rpcs { plan.task_capacity } else { 1 })?;
+    maps.awaited_rpcs.set_max_entries(if plan.nfs_details {
+        plan.task_capacity
+    } else {
+        1
+    })?;
     maps.stack_memos.set_max_entries(match request.unwind {
         Unwind::FramePointers => 1,
         Unwind::Slow => MEMOS_OF_SLOW_STACKS,
@@ -140,7 +144,7 @@ fn choose_programs(
 ) -> libbpf_rs::Result<()> {
     let programs = &mut skel.progs;
     let hints = plan.kprobes && plan.nfs_details;
-    let changes = plan.rpcs && plan.open_call.is_some();
+    let changes = plan.nfs_details && plan.open_call.is_some();
     for (program, wanted) in [
         (&mut programs.on_switch, true),
         (&mut programs.on_wakeup, true),
@@ -152,15 +156,14 @@ fn choose_programs(
             request.selection.chosen.follows_children(),
         ),
         (&mut programs.on_sample, request.sample_ns.is_some()),
-        (&mut programs.on_counted_call, !request.counted.is_empty()),
         (&mut programs.on_mark, plan.kprobes),
         (&mut programs.on_flush, hints),
         (&mut programs.on_release, hints),
         (&mut programs.on_getattr, hints),
         (&mut programs.on_state_manager, plan.nfs_details),
-        (&mut programs.on_rpc_sleep, plan.rpcs),
-        (&mut programs.on_rpc_wakeup, plan.rpcs),
-        (&mut programs.on_rpc_end, plan.rpcs),
+        (&mut programs.on_rpc_sleep, plan.nfs_details),
+        (&mut programs.on_rpc_wakeup, plan.nfs_details),
+        (&mut programs.on_rpc_end, plan.nfs_details),
         (&mut programs.on_delegation_granted, changes),
         (&mut programs.on_delegation_recalled, changes),
         (&mut programs.on_delegation_returned, changes),
@@ -173,8 +176,14 @@ fn choose_programs(
     for program in [&mut programs.on_open_entry, &mut programs.on_open_exit] {
         // BTF may lack the function, and then the kprobes serve.
         let aimed = (plan.open_call)
+            .filter(|_| plan.trampolines)
             .is_some_and(|call| program.set_attach_target(0, Some(call.into())).is_ok());
         program.set_autoload(aimed);
+    }
+    for mut program in skel.open_object_mut().progs_mut() {
+        if let Some(index) = counter(program.name()) {
+            program.set_autoload(index < request.counted.len());
+        }
     }
     Ok(())
 }
@@ -184,16 +193,10 @@ fn load<'obj>(
     host: &HostFacts,
     request: &Request,
     plan: &Plan,
+    refused: &Refused,
 ) -> libbpf_rs::Result<OffwakeSkel<'obj>> {
-    let btf = slim_btf::file();
-    let path = (btf.as_ref())
-        .and_then(|btf| CString::new(format!("/proc/self/fd/{}", btf.as_raw_fd())).ok());
-    let options = bpf_object_open_opts {
-        sz: size_of::<bpf_object_open_opts>() as _,
-        btf_custom_path: path.as_deref().map_or(std::ptr::null(), CStr::as_ptr),
-        ..Default::default()
-    };
-    let mut skel = OffwakeSkelBuilder::default().open_opts(options, storage)?;
+    let mut skel =
+        OffwakeSkelBuilder::default().open_opts(prepare_to_load(&host.types), storage)?;
     if let Some(rodata) = &mut skel.maps.rodata_data {
         configure(&mut rodata.config, &host.symbols, request, plan);
     }
@@ -202,6 +205,7 @@ fn load<'obj>(
     }
     size_maps(&mut skel, request, plan)?;
     choose_programs(&mut skel, request, plan)?;
+    refused.leave_out(skel.open_object_mut());
     skel.load()
 }
 
@@ -213,24 +217,22 @@ pub fn with_probes<T>(
     body: impl FnOnce(&mut Probes) -> Result<T>,
 ) -> Result<T> {
     let mut plan = plan(&host, request)?;
-    refusal::listen();
-    let (mut storage, mut spare_storage) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    let mut notes = Vec::new();
-    let skel = match load(&mut storage, &host, request, &plan) {
-        Ok(skel) => skel,
-        Err(error) if plan == plan.bare() => return Err(explain(&error)),
-        // A trace without the extras is worth more than none.
-        Err(_) => {
-            plan = plan.bare();
-            notes.push(
-                "The kernel refused the probes that time opens and follow RPCs; \
-                 OFFWAKE_DEBUG=1 shows why."
-                    .into(),
-            );
-            load(&mut spare_storage, &host, request, &plan).map_err(|error| explain(&error))?
+    let mut refused = Refused::default();
+    loop {
+        let mut storage = MaybeUninit::uninit();
+        match load(&mut storage, &host, request, &plan, &refused) {
+            Ok(skel) => {
+                return body(&mut Probes::attach(
+                    skel,
+                    host,
+                    request,
+                    plan,
+                    records,
+                    refused.gaps(),
+                )?);
+            }
+            Err(error) => refused.add(&error, &features::NEEDED, &features::OPTIONAL)?,
         }
-    };
-    body(&mut Probes::attach(
-        skel, host, request, plan, records, notes,
-    )?)
+        plan.preempt_count &= !refused.has("on_waking");
+    }
 }

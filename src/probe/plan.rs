@@ -16,23 +16,11 @@ pub struct Plan {
     pub kprobes: bool,
     /// Whether to look for the files, locks and RPCs behind waits.
     pub nfs_details: bool,
-    pub rpcs: bool,
+    pub typed_helpers: bool,
+    pub trampolines: bool,
     /// The function to time opens by.
     pub open_call: Option<&'static str>,
     pub task_capacity: u32,
-}
-
-impl Plan {
-    /// Only what the main job can't do without.
-    pub fn bare(&self) -> Self {
-        Self {
-            preempt_count: false,
-            nfs_details: self.nfs_details,
-            rpcs: false,
-            open_call: None,
-            ..*self
-        }
-    }
 }
 
 fn nearest_names<'a>(symbols: &'a KernelSymbols, wanted: &str) -> Vec<&'a str> {
@@ -79,7 +67,7 @@ pub fn plan(host: &HostFacts, request: &Request) -> Result<Plan> {
             bail!("this kernel has no kprobes, so {function} can't be counted; drop it");
         }
     }
-    let nfs_details = request.scope.is_nfs() || symbols.has_nfs_client();
+    let nfs_details = request.scope.is_nfs() || request.awaits_nfs || symbols.has_nfs_client();
     let kprobes = host.kprobes && !request.snapshot;
     let wants_opens = request.scope.is_nfs() || request.sample_ns.is_some() && nfs_details;
     let time_opens = wants_opens && kprobes;
@@ -87,7 +75,8 @@ pub fn plan(host: &HostFacts, request: &Request) -> Result<Plan> {
         preempt_count: host.has_preempt_count(),
         kprobes,
         nfs_details,
-        rpcs: nfs_details && host.rpc_btf,
+        typed_helpers: host.has_typed_helpers(),
+        trampolines: host.has_safe_trampolines(),
         open_call: OPEN_CALLS
             .into_iter()
             .find(|call| time_opens && symbols.has(call)),
@@ -100,7 +89,7 @@ mod tests {
     use super::*;
     use crate::probe::Lack;
 
-    fn host(kallsyms: &[&str], kprobes: bool, rpc_btf: bool) -> HostFacts {
+    fn host(kallsyms: &[&str], kprobes: bool) -> HostFacts {
         let lines: String = kallsyms
             .iter()
             .map(|line| format!("ffffffff81000000 {line}\n"))
@@ -110,40 +99,61 @@ mod tests {
             lacks: vec![],
             symbols,
             kprobes,
-            rpc_btf,
+            module_btf: true,
+            types: Default::default(),
             threads: 3000,
+            modules: 0,
         }
     }
 
     #[test]
     #[cfg(target_arch = "x86_64")]
     fn each_kernel_gets_what_it_can_load() {
+        let per_cpu = "T bpf_this_cpu_ptr";
+        let typed = ["T bpf_task_pt_regs", "T bpf_get_current_task_btf"];
         let counted_irqs = [
             "D __preempt_count",
             "D local_interrupt_disable_state",
+            per_cpu,
+            typed[0],
+            typed[1],
             "T do_file_open",
         ];
+        let rhel_8_4 = ["D __preempt_count", "T do_filp_open"];
         for (host, wanted) in [
             (
-                host(&["A pcpu_hot", "T do_filp_open"], true, true),
-                (true, true, Some("do_filp_open")),
+                host(&["A pcpu_hot", per_cpu, typed[1], "T do_filp_open"], true),
+                (true, false, Some("do_filp_open")),
             ),
+            (host(&rhel_8_4, true), (false, false, Some("do_filp_open"))),
+            (host(&["T do_filp_open"], false), (false, false, None)),
             (
-                host(&["T do_filp_open"], true, false),
-                (false, false, Some("do_filp_open")),
-            ),
-            (
-                host(&["T do_filp_open"], false, false),
-                (false, false, None),
-            ),
-            (
-                host(&counted_irqs, true, true),
+                host(&counted_irqs, true),
                 (false, true, Some("do_file_open")),
             ),
         ] {
             let plan = plan(&host, &Request::default()).unwrap();
-            assert_eq!((plan.preempt_count, plan.rpcs, plan.open_call), wanted);
+            assert_eq!(
+                (plan.preempt_count, plan.typed_helpers, plan.open_call),
+                wanted
+            );
             assert_eq!(plan.task_capacity, 6000);
+        }
+    }
+
+    #[test]
+    fn a_preemptible_kernel_that_reenters_programs_gets_no_trampolines() {
+        for (kallsyms, reenters, wanted) in [
+            ("T preempt_schedule", true, false),
+            ("T preempt_schedule", false, true),
+            ("T schedule", true, true),
+        ] {
+            let mut host = host(&[kallsyms], true);
+            host.types.reenters_programs = reenters;
+            assert_eq!(
+                plan(&host, &Request::default()).unwrap().trampolines,
+                wanted
+            );
         }
     }
 
@@ -151,7 +161,7 @@ mod tests {
     fn the_first_lack_is_the_error() {
         let host = HostFacts {
             lacks: vec![Lack::Btf, Lack::Kallsyms],
-            ..host(&[], true, true)
+            ..host(&[], true)
         };
         let error = plan(&host, &Request::default()).unwrap_err();
         assert_eq!(error.downcast_ref(), Some(&Lack::Btf));

@@ -15,6 +15,8 @@ pub struct Request {
     pub counted: Vec<Counted>,
     /// Count the state manager's waits only as the time of the tasks that it holds up.
     pub manager_is_context: bool,
+    /// Be ready for NFS in any scope, though it is not loaded yet.
+    pub awaits_nfs: bool,
     /// Only look at who is asleep, and attach to nothing.
     pub snapshot: bool,
     pub min_block_ns: Option<u64>,
@@ -38,6 +40,7 @@ impl Default for Request {
             sample_ns: None,
             counted: Vec::new(),
             manager_is_context: false,
+            awaits_nfs: false,
             snapshot: false,
             min_block_ns: None,
             max_block_ns: None,

@@ -31,7 +31,7 @@ macro_rules! plain_data {
     )*};
 }
 
-plain_data!(protocol_types: labels, operation, path_event, sum, text_event);
+plain_data!(protocol_types: labels, op_name, operation, path_event, sum, text_event);
 plain_data!(
     types: change_event,
     kernel_stack_event,

@@ -73,7 +73,7 @@ pub const CAUSES: [Entry; 15] = [
                one directory run one at a time, so spread them out.",
         frames: &[
             "rwsem_down_*", "call_rwsem_down_*", "down_read*", "down_write*", "d_alloc_parallel",
-            "d_wait_lookup", "wait_on_freeing_inode",
+            "d_wait_lookup", "wait_on_freeing_inode", "rwbase_*",
         ],
         // Lock frames count as the scheduler's, which /proc and task iterators leave out.
         innermost: &[
@@ -84,6 +84,8 @@ pub const CAUSES: [Entry; 15] = [
             "iterate_dir", "vfs_readdir", "do_truncate", "chmod_common", "chown_common",
             "vfs_utimes", "inode_lock*", "fdget_pos", "nfs_start_io_*", "nfs_lookup_revalidate",
             "nfs4_lookup_revalidate", "nfs_block_sillyrename", "iget5_locked", "ilookup5",
+            "start_dirop", "start_creating*", "start_removing*", "start_renaming*",
+            "filename_unlinkat", "filename_rmdir", "filename_renameat2", "filename_linkat",
         ],
     },
     Entry {

@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, select_biased};
 
 use super::session::POLL_INTERVAL;
 use crate::capture::{Capture, Meta};
-use crate::probe::{self, HostFacts, Probes, Request};
+use crate::probe::{self, CLIENT_MODULES, Gap, HostFacts, Probes, Request};
 use crate::recording::Record;
 use crate::symbolize::{History, Second};
 
@@ -74,6 +74,10 @@ impl Recorder<'_, '_> {
         let _ = self.orders.send(Order::ForgetBefore(ns));
     }
 
+    pub fn gaps(&self) -> &[Gap] {
+        self.probes.gaps()
+    }
+
     pub fn chosen_have_exited(&self) -> bool {
         self.probes.chosen_have_exited()
     }
@@ -111,15 +115,20 @@ pub fn roll(
     thread::Builder::new()
         .spawn(|| keep_history(history, records, orders_given, finished))
         .context("cannot start a thread")?;
-    probe::with_probes(HostFacts::gather(), request, sender, |probes| {
-        probes.open_window()?;
-        body(&mut Recorder {
-            probes,
-            orders,
-            seconds,
-            ticked_at: Instant::now(),
-            forgot_at: Instant::now(),
-            stack_capacity: request.stack_capacity as usize,
-        })
-    })
+    probe::with_probes(
+        HostFacts::gather(CLIENT_MODULES),
+        request,
+        sender,
+        |probes| {
+            probes.open_window()?;
+            body(&mut Recorder {
+                probes,
+                orders,
+                seconds,
+                ticked_at: Instant::now(),
+                forgot_at: Instant::now(),
+                stack_capacity: request.stack_capacity as usize,
+            })
+        },
+    )
 }

@@ -14,7 +14,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::capture::{Capture, Meta};
 use crate::cli::note;
-use crate::probe::{self, HostFacts, Probes, Request};
+use crate::probe::{self, CLIENT_MODULES, HostFacts, Probes, Request};
 use crate::symbolize::{self, OpenListener};
 
 pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -57,11 +57,16 @@ pub fn record(
         let namer = thread::Builder::new()
             .spawn_scoped(scope, || symbolize::collect(&records, meta, pids, listener))
             .context("cannot start a thread")?;
-        probe::with_probes(HostFacts::gather(), request, sender, |probes| {
-            probes.open_window()?;
-            during(probes)?;
-            probes.close_window()
-        })?;
+        probe::with_probes(
+            HostFacts::gather(CLIENT_MODULES),
+            request,
+            sender,
+            |probes| {
+                probes.open_window()?;
+                during(probes)?;
+                probes.close_window()
+            },
+        )?;
         namer
             .join()
             .map_err(|_| anyhow!("naming the stacks failed; please report this"))

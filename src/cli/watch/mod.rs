@@ -98,7 +98,14 @@ impl Watcher<'_> {
     fn watch(&mut self, recorder: &mut Recorder, stop: &AtomicBool) -> Result<()> {
         let slow_ns = nanoseconds(self.args.slow);
         let mut trigger = Trigger::new(nanoseconds(self.args.before), nanoseconds(self.args.after));
+        let mut gaps_told = Vec::new();
         while !stop.load(Ordering::Relaxed) && !recorder.chosen_have_exited() {
+            for gap in recorder.gaps() {
+                if !gaps_told.contains(gap) {
+                    note(&gap.note);
+                    gaps_told.push(gap.clone());
+                }
+            }
             let second = recorder.next_second(stop)?;
             let stalls =
                 [&second.ended, &second.blocked].map(|part| trigger::stalls(part, slow_ns));
@@ -139,6 +146,7 @@ pub fn run(args: &WatchArgs) -> Result<()> {
         selection: select::selection(&args.tasks, &[])?,
         slow_ns: usual.slow_ns.min(nanoseconds(args.slow)),
         manager_is_context: true,
+        awaits_nfs: true,
         ..usual
     };
     let metrics = Metrics::new()?;

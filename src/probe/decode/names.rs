@@ -4,8 +4,8 @@ use nix::errno::Errno;
 
 use super::statuses;
 
-/// In the order of `note_reasons()` in bpf/nfs.h.
-const MANAGER_REASONS: [&str; 13] = [
+/// The kernel's NFS4CLNT_* bits, in the order that the programs report them.
+pub const MANAGER_REASONS: [&str; 13] = [
     "check-lease",
     "lease-expired",
     "reclaim-reboot",

@@ -19,6 +19,14 @@ fn name(names: &Names, id: Id) -> Option<String> {
         .then(|| names.get(id).map_or(Labels::OTHER.into(), Clone::clone))
 }
 
+/// The programs send the kernel's name for a procedure that is new to us.
+fn op_name(op: Op, names: &Names) -> String {
+    let told = names
+        .get(op.0.into())
+        .filter(|_| op.family() == family::FAMILY_UNLISTED);
+    told.cloned().unwrap_or_else(|| op.name())
+}
+
 fn sequence(numbers: [u8; 16]) -> Option<String> {
     let ops = numbers.into_iter().take_while(|&number| number != 0);
     let ops = Vec::from_iter(ops.map(|number| match number {
@@ -34,7 +42,7 @@ pub fn labels(key: &types::labels, query: &Query, names: &mut Names) -> Labels {
     let peer = (!peer.is_unspecified()).then(|| peer.to_canonical().to_string());
     let owner = |dimension| (key.owner != NO_OWNER && query.keeps(dimension)).then_some(key.owner);
     let shared = Labels {
-        op: (op.family() != family::FAMILY_NOTICE).then(|| op.name()),
+        op: (op.family() != family::FAMILY_NOTICE).then(|| op_name(op, names)),
         file: name(names, key.file),
         ..Labels::default()
     };

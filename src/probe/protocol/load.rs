@@ -1,4 +1,4 @@
-//! Configures, loads and attaches the protocol's programs.
+//! Configures and loads the protocol's programs.
 
 use std::fs;
 use std::mem::MaybeUninit;
@@ -6,27 +6,24 @@ use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
-use libbpf_rs::{Link, ProgramMut};
+use libbpf_rs::{MapCore, MapFlags, OpenObject};
 use rustix::thread::CapabilitySet;
 
-use super::ops::Op;
-use super::{Monitor, Query};
+use super::attach::{self, HANDLE_TRACEPOINT};
+use super::ops::{self, Op};
+use super::{Monitor, Query, features};
 use crate::capture::Dimension;
 use crate::probe::host::holds;
-use crate::probe::refusal::{self, explain};
+use crate::probe::kernel_types::ALL_MODULES;
+use crate::probe::refusal::{Refused, prepare_to_load};
+use crate::probe::sys::from_bytes;
 use crate::probe::sys::protocol::types::{self, family, op_rule};
 use crate::probe::sys::protocol::{OpenProtocolSkel, ProtocolSkel, ProtocolSkelBuilder};
 use crate::probe::{HostFacts, Lack};
 
-const HANDLE_TRACEPOINT: &str = "nfsd_fh_verify";
-
-/// A program, its tracepoints, and what is unknown without them.
-type Hook<'a> = (&'a ProgramMut<'a>, &'static [&'static str], &'static str);
-
-fn check_host(query: &Query) -> Result<()> {
-    let host = HostFacts::gather();
+fn check_host(host: &HostFacts, query: &Query) -> Result<()> {
     if let Some(&lack) = host.lacks.iter().find(|&&lack| lack != Lack::Kallsyms) {
         bail!(lack);
     }
@@ -43,15 +40,6 @@ fn check_host(query: &Query) -> Result<()> {
         (false, false, _) => bail!("the NFS client is not loaded here; mount something first"),
         _ => {}
     }
-    ensure!(
-        holds(CapabilitySet::SYS_ADMIN),
-        "typed probes in a module need CAP_SYS_ADMIN; run it with sudo"
-    );
-    ensure!(
-        host.rpc_btf,
-        "the sunrpc module has no BTF, so operations can't be read; \
-         use a kernel with CONFIG_DEBUG_INFO_BTF_MODULES, or trace waits with --scope nfs"
-    );
     Ok(())
 }
 
@@ -107,16 +95,35 @@ fn configure(config: &mut types::config, query: &Query) {
 }
 
 /// The other side's programs stay out: they name types of modules that may not be loaded.
-fn choose_programs(skel: &mut OpenProtocolSkel, query: &Query) {
+fn choose_programs(skel: &mut OpenProtocolSkel, query: &Query, typed: bool, kprobes: bool) {
     let (server, client, streams) = (query.on_server, !query.on_server, query.streams);
     let programs = &mut skel.progs;
+    // A typed program would fail the load on a kernel that lacks its tracepoint.
+    let by_tracepoint = typed
+        && (programs.on_handle)
+            .set_attach_target(0, Some(HANDLE_TRACEPOINT.into()))
+            .is_ok();
+    let wants_files = query.wants_files();
     for (program, wanted) in [
-        (&mut programs.on_request, server || streams),
-        (&mut programs.on_call_end, client || streams),
-        (&mut programs.on_reply, server),
+        (&mut programs.on_request, typed && (server || streams)),
+        (
+            &mut programs.on_request_untyped,
+            !typed && (server || streams),
+        ),
+        (&mut programs.on_call_end, typed && (client || streams)),
+        (
+            &mut programs.on_call_end_untyped,
+            !typed && (client || streams),
+        ),
+        (&mut programs.on_reply, typed && server),
+        (&mut programs.on_reply_untyped, !typed && server),
+        (&mut programs.on_handle, server && by_tracepoint),
+        (
+            &mut programs.on_permission,
+            server && !by_tracepoint && wants_files && kprobes,
+        ),
         (&mut programs.on_drop, server),
         (&mut programs.on_not_run, server),
-        (&mut programs.on_handle, server),
         (&mut programs.on_data, server),
         (&mut programs.on_compound_step, server),
         (&mut programs.on_delegation_given, server && streams),
@@ -134,83 +141,34 @@ fn choose_programs(skel: &mut OpenProtocolSkel, query: &Query) {
     ] {
         program.set_autoload(wanted);
     }
-    // This one is typed, for speed, and so would fail the load on a kernel that lacks it.
-    if programs
-        .on_handle
-        .set_attach_target(0, Some(HANDLE_TRACEPOINT.into()))
-        .is_err()
-    {
-        programs.on_handle.set_autoload(false);
-    }
 }
 
-#[rustfmt::skip]
-fn hooks<'a>(skel: &'a ProtocolSkel<'a>) -> [Hook<'a>; 17] {
-    let programs = &skel.progs;
-    [
-        (&programs.on_drop, &["svc_drop"], "dropped calls"),
-        (&programs.on_not_run, &["nfsd_drc_found", "nfsd_garbage_args_err"], "calls that did not run"),
-        (&programs.on_data, &["nfsd_read_io_done"], "bytes read"),
-        (&programs.on_data, &["nfsd_write_io_done"], "bytes written"),
-        (&programs.on_compound_step, &["nfsd_compound_status"], "NFSv4 operations"),
-        (&programs.on_delegation_given, &["nfsd_deleg_read"], "delegations"),
-        (&programs.on_recall_sent, &["nfsd_cb_recall"], "recalls"),
-        (&programs.on_client_expired, &["nfsd_clid_purged", "nfsd_clid_admin_expired"], "expired clients"),
-        (&programs.on_grace_began, &["nfsd_grace_start"], "grace periods"),
-        (&programs.on_grace_ended, &["nfsd_grace_complete"], "grace periods"),
-        (&programs.on_call, &["rpc_task_begin"], "processes"),
-        (&programs.on_error, &["nfs_xdr_status"], "NFSv3's own names for errors"),
-        (&programs.on_v4_error, &["nfs4_xdr_status"], "NFSv4's own names for errors"),
-        (&programs.on_delegation_taken, &["nfs4_set_delegation"], "delegations"),
-        (&programs.on_recall_received, &["nfs4_cb_recall"], "recalls"),
-        (&programs.on_manager_run, &["nfs4_state_mgr"], "recovery"),
-        (&programs.on_manager_failure, &["nfs4_state_mgr_failed"], "recovery"),
-    ]
-}
-
-/// Returns the links, and a note if any tracepoint is lacking.
-fn attach(skel: &ProtocolSkel) -> Result<(Vec<Link>, Option<String>)> {
-    let (mut links, mut lacking, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
-    for (program, tracepoints, subject) in hooks(skel) {
-        for &tracepoint in tracepoints.iter().filter(|_| program.autoload()) {
-            match program.attach_raw_tracepoint(tracepoint) {
-                Ok(link) => links.push(link),
-                Err(_) => {
-                    lacking.push(tracepoint);
-                    unknown.push(subject);
-                }
-            }
-        }
+fn load<'obj>(
+    storage: &'obj mut MaybeUninit<OpenObject>,
+    host: &HostFacts,
+    query: &Query,
+    refused: &Refused,
+) -> libbpf_rs::Result<ProtocolSkel<'obj>> {
+    let mut skel =
+        ProtocolSkelBuilder::default().open_opts(prepare_to_load(&host.types), storage)?;
+    if let Some(rodata) = &mut skel.maps.rodata_data {
+        configure(&mut rodata.config, query);
     }
-    let programs = &skel.progs;
-    if programs.on_reply.autoload() && !programs.on_handle.autoload() {
-        lacking.push(HANDLE_TRACEPOINT);
-        unknown.push("the files of NFSv3 operations");
+    if let (Some(globals), Some(masks)) = (&mut skel.maps.bss_data, host.types.reason_masks) {
+        globals.manager_reason_masks = masks;
     }
-    // A kernel without this one grants no write delegations, so it is not missed.
-    if programs.on_delegation_given.autoload() {
-        links.extend((programs.on_delegation_given).attach_raw_tracepoint("nfsd_deleg_write"));
+    skel.maps.even_sums.set_max_entries(query.capacity.max(1))?;
+    skel.maps.odd_sums.set_max_entries(query.capacity.max(1))?;
+    // Only CAP_SYS_ADMIN may look a module's BTF up in the kernel.
+    let typed = host.module_btf && holds(CapabilitySet::SYS_ADMIN) && !refused.has("on_request");
+    choose_programs(&mut skel, query, typed, host.kprobes);
+    refused.leave_out(skel.open_object_mut());
+    let skel = skel.load()?;
+    for (name, op) in ops::by_kernel_name() {
+        let key = from_bytes::<types::op_name>(name.as_bytes());
+        (skel.maps.named_ops).update(&key.text, &op.0.to_ne_bytes(), MapFlags::ANY)?;
     }
-    for (program, tracepoint) in [
-        (&programs.on_reply, "svc_stats_latency"),
-        (&programs.on_handle, HANDLE_TRACEPOINT),
-        (&programs.on_request, "svc_process"),
-        (&programs.on_call_end, "rpc_stats_latency"),
-    ] {
-        if program.autoload() {
-            let link = program.attach();
-            links.push(link.with_context(|| format!("cannot attach to {tracepoint}"))?);
-        }
-    }
-    unknown.dedup();
-    let note = (!lacking.is_empty()).then(|| {
-        format!(
-            "Not seen: {}. This kernel lacks the tracepoints {}, or their module was not loaded.",
-            unknown.join(", "),
-            lacking.join(", "),
-        )
-    });
-    Ok((links, note))
+    Ok(skel)
 }
 
 fn idle_server_note(query: &Query) -> Option<String> {
@@ -221,21 +179,21 @@ fn idle_server_note(query: &Query) -> Option<String> {
 
 /// Lends `body` the attached probes.
 pub fn with_monitor<T>(query: &Query, body: impl FnOnce(&mut Monitor) -> Result<T>) -> Result<T> {
-    check_host(query)?;
-    refusal::listen();
-    let mut storage = MaybeUninit::uninit();
-    let load = |storage| {
-        let mut skel = ProtocolSkelBuilder::default().open(storage)?;
-        if let Some(rodata) = &mut skel.maps.rodata_data {
-            configure(&mut rodata.config, query);
+    let host = HostFacts::gather(ALL_MODULES);
+    check_host(&host, query)?;
+    let (needed, optional) = features::of_side(query.on_server);
+    let mut refused = Refused::default();
+    loop {
+        let mut storage = MaybeUninit::uninit();
+        match load(&mut storage, &host, query, &refused) {
+            Ok(skel) => {
+                let (_links, mut notes) = attach::all(&skel, &host, query)?;
+                drop(host);
+                notes.extend(refused.gaps().into_iter().map(|gap| gap.note));
+                notes.extend(idle_server_note(query));
+                return body(&mut Monitor::new(skel, query, notes)?);
+            }
+            Err(error) => refused.add(&error, &[needed], &optional)?,
         }
-        skel.maps.even_sums.set_max_entries(query.capacity.max(1))?;
-        skel.maps.odd_sums.set_max_entries(query.capacity.max(1))?;
-        choose_programs(&mut skel, query);
-        skel.load()
-    };
-    let skel = load(&mut storage).map_err(|error| explain(&error))?;
-    let (_links, lacking) = attach(&skel)?;
-    let notes = lacking.into_iter().chain(idle_server_note(query));
-    body(&mut Monitor::new(skel, query, notes.collect())?)
+    }
 }

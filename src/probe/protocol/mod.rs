@@ -1,6 +1,8 @@
 //! The probes behind `top` and `events`.
 
+mod attach;
 mod decode;
+mod features;
 mod load;
 mod monitor;
 mod names;
@@ -35,6 +37,10 @@ pub struct Query {
 
 impl Query {
     pub const MOST_PEERS: usize = 8;
+
+    fn wants_files(&self) -> bool {
+        self.keeps(Dimension::File) || self.keeps(Dimension::Export)
+    }
 
     fn keeps(&self, dimension: Dimension) -> bool {
         self.dimensions.contains(&dimension)

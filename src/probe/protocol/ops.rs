@@ -6,6 +6,8 @@ use crate::probe::decode::statuses::{self, nth};
 use crate::probe::sys::protocol::types::family;
 
 const FAMILY_SIZE: u16 = 128;
+/// A number that the protocol leaves unused.
+const ILLEGAL: u8 = 2;
 
 const V2: &str = "NULL GETATTR SETATTR ROOT LOOKUP READLINK READ WRITECACHE WRITE CREATE REMOVE \
     RENAME LINK SYMLINK MKDIR RMDIR READDIR STATFS";
@@ -21,7 +23,7 @@ const V4: &str = "NULL COMPOUND ILLEGAL ACCESS CLOSE COMMIT CREATE DELEGPURGE DE
     RECLAIM_COMPLETE ALLOCATE COPY COPY_NOTIFY DEALLOCATE IO_ADVISE LAYOUTERROR LAYOUTSTATS \
     OFFLOAD_CANCEL OFFLOAD_STATUS READ_PLUS SEEK WRITE_SAME CLONE GETXATTR SETXATTR LISTXATTRS \
     REMOVEXATTR";
-/// As in mountstats. The kernel only ever appends to these, since nfsstat relies on their order.
+/// Named as in mountstats. The order is ours: the kernel's differs, so the programs go by name.
 const V4_CLIENT: &str = "NULL READ WRITE COMMIT OPEN OPEN_CONFIRM OPEN_NOATTR OPEN_DOWNGRADE \
     CLOSE SETATTR FSINFO RENEW SETCLIENTID SETCLIENTID_CONFIRM LOCK LOCKT LOCKU ACCESS GETATTR \
     LOOKUP LOOKUP_ROOT REMOVE RENAME LINK SYMLINK CREATE PATHCONF STATFS READLINK READDIR \
@@ -30,7 +32,7 @@ const V4_CLIENT: &str = "NULL READ WRITE COMMIT OPEN OPEN_CONFIRM OPEN_NOATTR OP
     GETDEVICEINFO LAYOUTCOMMIT LAYOUTRETURN SECINFO_NO_NAME TEST_STATEID FREE_STATEID \
     GETDEVICELIST BIND_CONN_TO_SESSION DESTROY_CLIENTID SEEK ALLOCATE DEALLOCATE LAYOUTSTATS CLONE \
     COPY OFFLOAD_CANCEL LOOKUPP LAYOUTERROR COPY_NOTIFY GETXATTR SETXATTR LISTXATTRS REMOVEXATTR \
-    READ_PLUS OFFLOAD_STATUS";
+    READ_PLUS OFFLOAD_STATUS ZERO_RANGE";
 const ACL: &str = "ACL_NULL GETACL SETACL";
 const NLM: &str = "NLM_NULL NLM_TEST NLM_LOCK NLM_CANCEL NLM_UNLOCK NLM_GRANTED NLM_TEST_MSG \
     NLM_LOCK_MSG NLM_CANCEL_MSG NLM_UNLOCK_MSG NLM_GRANTED_MSG NLM_TEST_RES NLM_LOCK_RES \
@@ -111,6 +113,19 @@ impl Op {
     }
 }
 
+/// The NFSv4 client's procedures and the server's operations, as the kernel spells them.
+pub(super) fn by_kernel_name() -> impl Iterator<Item = (String, Op)> {
+    let within = |group: family, prefix: &'static str| {
+        let ops = (0..FAMILY_SIZE as u8).map(move |number| Op::new(group, number));
+        ops.filter_map(move |op| Some((format!("{prefix}{}", op.known_name()?), op)))
+    };
+    let illegal = (
+        "unknown_operation".into(),
+        Op::new(family::FAMILY_V4, ILLEGAL),
+    );
+    (within(family::FAMILY_V4_CLIENT, "").chain(within(family::FAMILY_V4, "OP_"))).chain([illegal])
+}
+
 /// The name in upper case, or advice.
 pub fn parse(name: &str) -> Result<String, String> {
     let name = name.to_uppercase();
@@ -123,5 +138,28 @@ pub fn parse(name: &str) -> Result<String, String> {
             "no operation has that name; the nearest is {nearest}"
         )),
         _ => Ok(name),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::probe::sys::protocol::types::client_op;
+
+    #[test]
+    fn the_programs_numbers_are_those_of_the_list() {
+        let numbers = [
+            client_op::CLNT_OPEN,
+            client_op::CLNT_OPEN_NOATTR,
+            client_op::CLNT_SYMLINK,
+            client_op::CLNT_CREATE,
+            client_op::CLNT_DELEGRETURN,
+        ];
+        let names = numbers.map(|number| Op::new(family::FAMILY_V4_CLIENT, number.0 as u8).name());
+        assert_eq!(
+            names.join(" "),
+            "OPEN OPEN_NOATTR SYMLINK CREATE DELEGRETURN"
+        );
+        assert!(by_kernel_name().all(|(name, _)| name.len() < 32));
     }
 }

@@ -63,7 +63,7 @@ def disk(undo):
     """A real filesystem, and where it is mounted over NFSv3. A tmpfs never waits or forgets."""
     exported, mounted = (Path(tempfile.mkdtemp(dir="/run")) for _ in range(2))
     sh("mkfs.ext4", "-q", "-O", "^has_journal", f"{exported}.img", "4M")
-    sh("modprobe", "-a", "loop", "crc32c_generic", "ext4")
+    sh("modprobe", "-a", "loop", "ext4")
     sh("mount", "-o", "loop", f"{exported}.img", exported)
     sh("exportfs", "-i", "-o", "rw,no_root_squash,no_subtree_check", f"127.0.0.1:{exported}")
     sh("mount.nfs", f"127.0.0.1:{exported}", mounted, "-o", "vers=3,noac")
