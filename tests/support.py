@@ -13,11 +13,18 @@ from urllib.request import urlopen
 
 import pytest
 
-from stalls.harness import Run, Tracer, until
+from stalls.harness import KERNEL, Run, Tracer, until
 from stalls.programs import PROJECT, TOOL
 from stalls.scenarios import SCENARIOS
 
 Line = namedtuple("Line", "task blocked waker_frames waker us")
+OPEN_CALL = "do_file_open" if KERNEL == "newest" else "do_filp_open"
+READERS_UNKNOWN = (
+    "Under PREEMPT_RT a directory's lock does not name its readers, so a holder is known only if "
+    "it changes the directory."
+)
+# What every trace of NFS says on this kernel.
+USUAL_NOTES = [READERS_UNKNOWN] if KERNEL == "rt" else []
 
 
 def parse_folded(text):
@@ -115,15 +122,17 @@ def traced(*arguments, **options):
         return trace
 
 
-@functools.cache
-def stalled(scenario, *arguments, vers="4.1", tool=TOOL):
-    """The trace of a lab scenario's victim. Tests of the same run share it."""
+def stalled_afresh(scenario, *arguments, vers="4.1", tool=TOOL):
+    """The trace of a lab scenario's victim."""
     trace = Trace("-p", "{pid}", *arguments, tool=tool)
     with ExitStack() as undo:
         run = Run(scenario, vers, trace.argv, undo)
         SCENARIOS[scenario][0](run)
         trace.truth = run.truth()
         return trace.load(run.tracer, run.tracer.stop())
+
+
+stalled = functools.cache(stalled_afresh)  # For tests that can share a run.
 
 
 def until_blocked_in(pid, function):

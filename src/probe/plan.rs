@@ -4,10 +4,8 @@ use anyhow::{Result, bail};
 
 use super::{HostFacts, Request};
 use crate::capture::Scope;
-use crate::recording::KernelSymbols;
+use crate::recording::{KernelSymbols, OPEN_CALLS};
 
-/// The function that walks an open's path, under its present and its former name.
-pub const OPEN_CALLS: [&str; 2] = ["do_file_open", "do_filp_open"];
 const MIN_TASK_CAPACITY: u32 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use super::attach::HINTED_FUNCTIONS;
-use super::plan::OPEN_CALLS;
 use super::sys::types::{frame_class, range};
 use crate::capture::Scope;
-use crate::recording::{KernelSymbols, OPEN_FUNCTION, Symbol};
+use crate::recording::{KernelSymbols, OPEN_CALLS, OPEN_FUNCTION, Symbol};
 
 /// Where NFS is built in, a few of its functions have no prefix; a range spans those.
 const BUILT_IN_GAP: u64 = 16 << 10;

@@ -75,9 +75,13 @@ impl Changed {
         )
     }
 
+    pub fn has(&self, tracepoint: &str) -> bool {
+        self.0.contains(&tracepoint)
+    }
+
     /// The error is a clause that names the tracepoint.
     pub fn attach(&self, program: &ProgramMut, tracepoint: &str) -> Result<Link, String> {
-        if self.0.contains(&tracepoint) {
+        if self.has(tracepoint) {
             return Err(format!(
                 "this kernel's tracepoint {tracepoint} has other arguments"
             ));

@@ -7,6 +7,8 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 pub const OPEN_FUNCTION: &str = "nfs4_atomic_open";
+/// The function that walks an open's path, under its present and its former name.
+pub const OPEN_CALLS: [&str; 2] = ["do_file_open", "do_filp_open"];
 
 const NFS_MODULES: &[&str] = &["nfs", "nfsv2", "nfsv3", "nfsv4", "blocklayoutdriver"];
 const NFS_PREFIXES: &[&str] = &["nfs_", "nfs3_", "nfs4_", "nfs41_", "nfs42_", "pnfs_"];

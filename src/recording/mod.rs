@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 
-pub use kernel_symbols::{KernelSymbols, OPEN_FUNCTION, Symbol};
+pub use kernel_symbols::{KernelSymbols, OPEN_CALLS, OPEN_FUNCTION, Symbol};
 pub use mounts::{MountTable, split_source};
 pub use snapshot::{Lesson, Mapping, Memory, Registers, Snapshot, StackCopy};
 

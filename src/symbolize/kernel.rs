@@ -1,7 +1,7 @@
 //! Names for kernel stacks, and what those names tell.
 
 use crate::capture::{Frame, Role, Scope, WakerKind};
-use crate::recording::{KernelSymbols, OPEN_FUNCTION, Stack, Symbol};
+use crate::recording::{KernelSymbols, OPEN_CALLS, OPEN_FUNCTION, Stack, Symbol};
 
 const TRACER_PREFIXES: [&str; 4] = ["bpf_prog_", "bpf_trace_run", "__bpf_trace_", "__traceiter_"];
 const TIMER_FUNCTIONS: [&str; 4] = [
@@ -31,6 +31,11 @@ pub fn symbols<'a>(table: &'a KernelSymbols, stack: &Stack<u64>) -> Vec<Option<S
             // An exit probe runs a function from a trampoline that the function itself called.
             ([.., Some(inner), None], Some(outer)) if inner.range == outer.range => {
                 kept.pop();
+            }
+            // Newer kernels jump to the trampoline, so the function is there only once.
+            ([.., Some(inner), None], Some(_)) if OPEN_CALLS.iter().any(|call| inner.is(call)) => {
+                kept.pop();
+                kept.push(symbol);
             }
             _ => kept.push(symbol),
         }

@@ -56,6 +56,8 @@ fn stacks_get_the_cause_of_their_innermost_rule() {
         vfs-lock? do_filp_open;path_openat
         vfs-lock? vfs_statx;path_openat;rwsem_down_write_slowpath;schedule_preempt_disabled
         vfs-lock? path_openat;do_last;mutex_lock;__mutex_lock_slowpath;schedule
+        vfs-lock? __x64_sys_unlink;filename_unlinkat;__start_dirop
+        vfs-lock? do_filp_open;path_openat;rwbase_write_lock;schedule
         upcall nfs_getattr;__rpc_execute;call_decode;nfs_idmap_get_key;call_usermodehelper_exec
         upcall nfs_getattr;__rpc_execute;call_refresh;gss_cred_init;schedule
         mount nfs4_create_server;nfs_match_client;nfs_wait_client_init_complete;schedule

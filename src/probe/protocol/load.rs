@@ -95,11 +95,12 @@ fn configure(config: &mut types::config, query: &Query) {
 }
 
 /// The other side's programs stay out: they name types of modules that may not be loaded.
-fn choose_programs(skel: &mut OpenProtocolSkel, query: &Query, typed: bool, kprobes: bool) {
+fn choose_programs(skel: &mut OpenProtocolSkel, query: &Query, host: &HostFacts, typed: bool) {
     let (server, client, streams) = (query.on_server, !query.on_server, query.streams);
     let programs = &mut skel.progs;
     // A typed program would fail the load on a kernel that lacks its tracepoint.
     let by_tracepoint = typed
+        && !host.types.changed_tracepoints.has(HANDLE_TRACEPOINT)
         && (programs.on_handle)
             .set_attach_target(0, Some(HANDLE_TRACEPOINT.into()))
             .is_ok();
@@ -120,7 +121,7 @@ fn choose_programs(skel: &mut OpenProtocolSkel, query: &Query, typed: bool, kpro
         (&mut programs.on_handle, server && by_tracepoint),
         (
             &mut programs.on_permission,
-            server && !by_tracepoint && wants_files && kprobes,
+            server && !by_tracepoint && wants_files && host.kprobes,
         ),
         (&mut programs.on_drop, server),
         (&mut programs.on_not_run, server),
@@ -161,7 +162,7 @@ fn load<'obj>(
     skel.maps.odd_sums.set_max_entries(query.capacity.max(1))?;
     // Only CAP_SYS_ADMIN may look a module's BTF up in the kernel.
     let typed = host.module_btf && holds(CapabilitySet::SYS_ADMIN) && !refused.has("on_request");
-    choose_programs(&mut skel, query, typed, host.kprobes);
+    choose_programs(&mut skel, query, host, typed);
     refused.leave_out(skel.open_object_mut());
     let skel = skel.load()?;
     for (name, op) in ops::by_kernel_name() {

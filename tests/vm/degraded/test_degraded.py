@@ -4,17 +4,26 @@ from pathlib import Path
 
 import pytest
 
+from stalls.disguises import edited_btf
 from stalls.harness import sh
-from support import assert_refused, near, run_tool, stalled, total_ns, tracing, until_blocked_in
+from support import (
+    OPEN_CALL,
+    USUAL_NOTES,
+    assert_refused,
+    near,
+    run_tool,
+    stalled,
+    total_ns,
+    tracing,
+    until_blocked_in,
+)
 
 
 @pytest.fixture
-def no_fentry(undo, tmp_path):
+def no_fentry(undo):
     """fentry finds its function through BTF, where it now has another name."""
-    vmlinux, renamed = Path("/sys/kernel/btf/vmlinux"), tmp_path / "vmlinux"
-    renamed.write_bytes(vmlinux.read_bytes().replace(b"\0do_filp_open\0", b"\0do_filp_xxxx\0"))
-    sh("mount", "--bind", renamed, vmlinux)
-    undo.callback(sh, "umount", vmlinux)
+    with edited_btf(undo) as btf:
+        btf.hide(OPEN_CALL)
 
 
 def test_without_module_btf_or_fentry(no_fentry):
@@ -27,7 +36,10 @@ def test_without_module_btf_or_fentry(no_fentry):
     assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)
     (slow,) = trace.json["slow_opens"]
     assert slow["file"].endswith("/style.css") and slow["server"] == "127.0.0.1"
-    assert "RPCs are unknown" in trace.summary
+    rpc = slow["waits"][-1]["rpc"]
+    assert rpc["op"].startswith("OPEN") and rpc["round_trip_ns"] == near(600e6, 0.10)
+    assert "lease-expired" in trace.json["causes"][0]["chain"][0]["reasons"]
+    assert trace.json["notes"] == USUAL_NOTES
 
 
 def test_return_probes_lose_ends_in_a_pile_up_but_no_time(no_fentry, lab, start):

@@ -1,9 +1,16 @@
 """Hosts on which there is nothing to see, or no way to see it."""
 
+import re
 from pathlib import Path
 
-from stalls.harness import sh, unmount
+from stalls.harness import KERNEL, sh, unmount
 from support import assert_refused, near, run_tool, total_ns, traced, tracing
+
+LACKS = {
+    "5.10": ["module BTF", "top and events with --nfsd"],
+    "rt": ["lock holders"],
+    "newest": ["preempt count"],
+}
 
 
 def test_hidden_kallsyms(lab):
@@ -25,10 +32,11 @@ def test_no_opens(lab, start):
         assert "No opens blocked" in text
 
 
-def test_check_lists_mounts_and_finds_everything(lab):
+def test_check_lists_mounts_and_this_kernels_lacks(lab):
     lab.mount()
     result = run_tool("check")
-    assert result.returncode == 0 and " NO " not in result.stdout, result.stdout
+    lacks = re.findall(r"^  NO   (.*?):", result.stdout, re.MULTILINE)
+    assert (result.returncode, lacks) == (0, LACKS.get(KERNEL, [])), result.stdout
     assert "/mnt/nfs  127.0.0.1:/  NFSv4.1" in result.stdout
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -56,3 +57,24 @@ def test_proc_serves_where_bpf_does_not(convoy, lab):
 
     powerless = now(prefix=["setpriv", "--bounding-set=-all", "--inh-caps=-all"])
     assert "use sudo" in powerless["notes"][-1]
+
+
+def test_each_change_to_a_directory_that_waits_for_its_lock_is_a_victim(lab):
+    """Their stacks have no frame of NFS, and the function that takes the lock varies."""
+    old, doomed = lab.mount("old", "doomed")
+    holder = lab.task("holder", partial(os.open, old.with_name("created"), os.O_CREAT))
+    changes = {
+        "unlink": doomed.unlink,
+        "rename": partial(old.rename, old.with_name("new")),
+        "mkdir": old.with_name("made").mkdir,
+        "rmdir": old.with_name("gone").rmdir,
+        "symlink": partial(old.with_name("link").symlink_to, "old"),
+    }
+    tasks = {name: lab.task(name, change) for name, change in changes.items()}
+    lab.kill_server()
+    lab.undo.callback(holder.kill)
+    holder.release_until_in("rpc_wait_bit_killable")
+    for name, task in tasks.items():
+        task.release_until_in(f"sys_{name}")
+        stack = Path(f"/proc/{task.pid}/stack").read_text()
+        assert "vfs-lock" in run_tool("explain", input=stack).stdout, stack

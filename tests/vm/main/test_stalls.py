@@ -10,7 +10,16 @@ import pytest
 
 from stalls.harness import EXPORT, MOUNT, Tracer
 from stalls.programs import PROJECT, TOOL, WORKLOADS
-from support import near, parse_folded, stalled, total_ns, tracing, until_blocked_in, versions
+from support import (
+    OPEN_CALL,
+    near,
+    parse_folded,
+    stalled,
+    total_ns,
+    tracing,
+    until_blocked_in,
+    versions,
+)
 
 
 @versions("4.1", full=["4.0", "4.2"])
@@ -29,7 +38,7 @@ def test_no_stack_has_a_frame_of_the_tracer():
     for line in stalled("lease-recovery", vers="4.1").lines:
         kernel = line.blocked[line.blocked.index("entry_SYSCALL_64_after_hwframe") :]
         assert not re.search("bpf|trace|unknown", ";".join(kernel + line.waker_frames)), line
-        assert kernel.count("do_filp_open") == 1
+        assert kernel.count(OPEN_CALL) == 1
         assert line.waker_frames[0] == "try_to_wake_up"
 
 

@@ -12,12 +12,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stalls.clients import ACCESS, GETATTR, GETFH, Wire, walk, words
-from stalls.harness import Tracer, until
+from stalls.harness import KERNEL, Tracer, until
 from stalls.programs import TOOL
 from support import versions
 
 # The client names a compound after its purpose; these have no operation of that name.
 PURPOSES = {"OPEN_NOATTR": "OPEN", "STATFS": "GETATTR", "SYMLINK": "CREATE"}
+NFSD_HAS_BTF = KERNEL != "5.10"
 
 
 @contextmanager
@@ -134,11 +135,12 @@ def test_changes_of_state_appear_in_order(lab, watching, vers):
         for control in Path("/proc/fs/nfsd/clients").glob("*/ctl"):
             control.write_text("expire\n")
         other.read_bytes()
-    for side in client, nfsd:
+    assert (b"no client or file" in nfsd.stderr) != NFSD_HAS_BTF
+    for side, is_whole in (client, True), (nfsd, NFSD_HAS_BTF):
         assert_in_order(
             side.result,
             ("delegation-granted", "shared"),
-            ("delegation-recalled", "shared"),
+            ("delegation-recalled", "shared" if is_whole else ""),
             ("delegation-returned", "shared"),
             ("lock-denied", "locked"),
             ("lock", "locked"),
@@ -149,7 +151,8 @@ def test_changes_of_state_appear_in_order(lab, watching, vers):
         )
         changes = {event["change"] for event in side.result}
         assert {"callback", "error"} <= changes and None not in changes
-        assert {event["peer"] for event in side.result} == {"127.0.0.1"}
+        unplaced = {event["change"] for event in side.result if event["peer"] != "127.0.0.1"}
+        assert unplaced == (set() if is_whole else {"delegation-recalled", "recovery"})
     assert any("lease-expired" in (event["detail"] or "") for event in client.result)
 
 
@@ -207,8 +210,9 @@ def test_a_reader_that_sleeps_costs_only_counted_events(undo):
     assert tracer.wait() == 0
     dropped = int(re.search(rb"Lost: (\d+) operations", tracer.stderr)[1])
     assert dropped > 0 and len(lines) + dropped == steps * calls
+    file = "/srv/nfs" if NFSD_HAS_BTF else "-"  # No step here checks a permission.
     assert re.fullmatch(
-        r"[\d:.]{15} 127.0.0.1 +0x00000001 PUTROOTFH +OK +[\d.]+.s  /srv/nfs  user 0\n", lines[0]
+        rf"[\d:.]{{15}} 127.0.0.1 +0x00000001 PUTROOTFH +OK +[\d.]+.s  {file}  user 0\n", lines[0]
     )
 
 

@@ -112,6 +112,25 @@ def test_the_client_agrees_with_mountstats(lab, watching, housework, vers):
     assert {row["op"] for row in rows if not row["file"]} <= {"FREE_STATEID", "RELEASE_LOCKOWNER"}
 
 
+def test_the_later_operations_have_the_names_of_mountstats(lab, watching):
+    """The kernel's numbers for these move when it gains an operation."""
+    lab.vers = "4.2"
+    source, copy = lab.mount("source", "copy")
+    source.write_bytes(bytes(8192))
+    with watching("top", "--by", "op") as top, watching("events", "--op", "copy") as named:
+        before = mountstats()[0]
+        with source.open("rb+") as file, copy.open("wb") as target:
+            os.posix_fallocate(file.fileno(), 0, 16384)
+            os.lseek(file.fileno(), 0, os.SEEK_HOLE)
+            os.copy_file_range(file.fileno(), target.fileno(), 4096, 0)
+        calls = mountstats()[0] - before
+    later = {"ALLOCATE", "SEEK", "CLONE", "COPY"} & calls.keys()
+    seen = sums(top.result["rows"], "op")
+    assert "COPY" in later and seen.keys() - calls.keys() <= {"SEQUENCE", "DELEGRETURN", "CLOSE"}
+    assert {op: seen[op] for op in later} == {op: calls[op] for op in later}
+    assert [event["op"] for event in named.result] == ["COPY"] * calls["COPY"]
+
+
 @versions("3", "4.2")
 def test_the_server_counts_data_and_errors(lab, watching, housework, vers):
     lab.vers = vers
@@ -157,7 +176,8 @@ def test_a_file_without_a_name_shows_its_device_and_inode(watching, undo, disk):
 
 @pytest.mark.parametrize(
     ("files", "flags"),
-    [(3000, ["--row-storage-size", 256]), pytest.param(1_000_000, [], marks=pytest.mark.full)],
+    # The quarter of the table that is kept for totals must hold all 256 buckets of latency.
+    [(3000, ["--row-storage-size", 1024]), pytest.param(1_000_000, [], marks=pytest.mark.full)],
 )
 def test_a_flood_of_files_keeps_the_heavy_one_and_the_total(lab, watching, undo, files, flags):
     (EXPORT / "hot").touch()

@@ -8,7 +8,7 @@ import pytest
 
 from stalls.harness import sh, until
 from stalls.programs import PROJECT
-from support import Watch, report_of, run_tool, tracing, until_blocked_in
+from support import USUAL_NOTES, Watch, report_of, run_tool, tracing, until_blocked_in
 
 INSTALLED = "/usr/bin/offwake-nfs"
 NOBODY = 65534
@@ -71,7 +71,7 @@ def main_job(victim, capabilities):
 
 def test_the_main_job_and_the_recorder_run(capabilities, victim, undo):
     trace = main_job(victim, capabilities)
-    assert trace.json["losses"] == {} and trace.json["notes"] == []
+    assert trace.json["losses"] == {} and trace.json["notes"] == USUAL_NOTES
     assert trace.having("load_page")[0].blocked[0] == "_start"
     assert trace.json["slow_opens"][0]["waits"][0]["rpc"]["xid"]
     watch = Watch(undo, "--after", 1, tool=INSTALLED, prefix=holding(capabilities))
