@@ -98,11 +98,18 @@ static __always_inline bool is_callback(enum family family, u32 procedure)
 		 (procedure >= NLM_GRANTED_MSG && procedure < NLM_GRANTED_RES)));
 }
 
+static __always_inline bool has_lock_status(const struct operation *operation)
+{
+	u32 procedure = operation->labels.op % FAMILY_SIZE;
+
+	return procedure >= NLM_TEST && procedure <= NLM_UNLOCK;
+}
+
 static __always_inline void read_lock_status(struct operation *operation, void *result)
 {
-	u32 procedure = operation->labels.op % FAMILY_SIZE, status;
+	u32 status;
 
-	if (procedure < NLM_TEST || procedure > NLM_UNLOCK)
+	if (!has_lock_status(operation))
 		return;
 	if (bpf_core_field_exists(struct nlm_res, status)) {
 		status = BPF_CORE_READ((struct nlm_res *)result, status);

@@ -107,6 +107,8 @@ static __always_inline int begin_request(const bool typed, struct svc_rqst *call
 	operation->end_ns = request->started_ns = READ_FIELD(typed, call, rq_stime);
 	request->arguments = (u64)READ_FIELD(typed, call, rq_argp);
 	request->results = (u64)READ_FIELD(typed, call, rq_resp);
+	if (family == FAMILY_NLM && bpf_core_field_exists(call->rq_accept_statp))
+		request->results = (u64)BPF_CORE_READ(call, rq_accept_statp);
 	request->is_compound = family == FAMILY_V4 && procedure == NFSPROC4_COMPOUND;
 	if (request->is_compound && config.kept.tag)
 		operation->labels.tag = tag_of(call);
@@ -248,6 +250,12 @@ int on_compound_step(u64 *ctx)
 	if (!request)
 		return 0;
 	struct operation *operation = &request->operation;
+
+	/* The kernel skipped the probes between two calls, so this step is not the known one's. */
+	if (index <= operation->index) {
+		request->is_active = false;
+		return 0;
+	}
 	u32 number = number_of_step(request, index, ctx[3]);
 	u64 now_ns = bpf_ktime_get_ns();
 
@@ -279,13 +287,30 @@ int on_compound_step(u64 *ctx)
 	return 0;
 }
 
+/*
+ * From the encoded reply, whose layout is the protocol's: RPC's own status, a cookie, and then the
+ * lock's. lockd's structures for it have changed since Linux 7.0.
+ */
+static __always_inline void read_lock_reply(struct operation *operation, u64 reply)
+{
+	u32 cookie_bytes = __builtin_bswap32(read_word(reply + 4));
+
+	if (!has_lock_status(operation) || (u32)read_word(reply) || cookie_bytes > NLM_COOKIE_BYTES)
+		return;
+	operation->status = __builtin_bswap32(read_word(reply + 8 + ((cookie_bytes + 3) & ~3)));
+	operation->flags |= HAS_STATUS;
+}
+
 /* The status comes first in the results of every procedure but NULL. */
 static __always_inline void read_status(struct request *request)
 {
 	struct operation *operation = &request->operation;
 
 	if (operation->labels.op / FAMILY_SIZE == FAMILY_NLM) {
-		read_lock_status(operation, (void *)request->results);
+		if (bpf_core_field_exists(struct svc_rqst, rq_accept_statp))
+			read_lock_reply(operation, request->results);
+		else
+			read_lock_status(operation, (void *)request->results);
 		return;
 	}
 	if (operation->labels.op % FAMILY_SIZE)

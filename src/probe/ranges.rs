@@ -18,9 +18,11 @@ fn classed(addresses: Range<u64>, class: frame_class) -> range {
     }
 }
 
-/// The function itself, without its parts. Empty if the kernel has none.
+/// The function, or else the compiler's copy of it, without its parts. Empty if there is neither.
 pub fn function(symbols: &KernelSymbols, name: &str) -> range {
-    let whole = symbols.named(name).find(|symbol| symbol.name == name);
+    let is_part = |symbol: &Symbol| symbol.name.contains(".cold") || symbol.name.contains(".part");
+    let wholes = symbols.named(name).filter(|symbol| !is_part(symbol));
+    let whole = wholes.min_by_key(|symbol| symbol.name.len());
     classed(whole.map_or(0..0, |symbol| symbol.range), frame_class(0))
 }
 
@@ -89,4 +91,23 @@ pub fn classes(symbols: &KernelSymbols, scope: &Scope) -> Vec<range> {
         .into_iter()
         .map(|run| classed(run, frame_class::CLASS_NFS));
     functions.chain(nfs).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_is_found_under_the_name_that_the_compiler_gave_it() {
+        let kallsyms = "\
+            ffffffff81000000 t handle_softirqs.constprop.0.cold\n\
+            ffffffff81000100 t handle_softirqs.constprop.0\n\
+            ffffffff81000200 t irqentry_exit.isra.0\n\
+            ffffffff81000300 T irqentry_exit\n\
+            ffffffff81000400 t do_syscall_64.part.0\n";
+        let symbols = KernelSymbols::parse(kallsyms.as_bytes()).unwrap();
+        let found = ["handle_softirqs", "irqentry_exit", "do_syscall_64"]
+            .map(|name| function(&symbols, name).start & 0xfff);
+        assert_eq!(found, [0x100, 0x300, 0]);
+    }
 }

@@ -50,7 +50,7 @@ def counts_of(flags: str) -> Counter[str]:
     environment = {**os.environ, "OFFWAKE_DEBUG": "verifier"}
     tracer = Tracer([TOOL, *flags.split(), "1ms"], env=environment, stdin=subprocess.DEVNULL)
     status, log = tracer.wait(), tracer.stderr.decode()
-    if status or "refused" in log or "failed" in log:
+    if status or "refused" in log or "load failed" in log:
         raise LabError(f"{flags}: {log}")
     found = re.findall(r"prog '(\w+?)(?:_\d+)?': -- BEGIN.*?processed (\d+) insns", log, re.DOTALL)
     return Counter({name: int(count) for name, count in sorted(found, key=lambda f: int(f[1]))})

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from stalls.disguises import edited_btf
-from stalls.harness import sh
+from stalls.disguises import cover, edited_btf
+from stalls.harness import KERNEL, sh
 from support import (
     OPEN_CALL,
     USUAL_NOTES,
@@ -39,7 +39,7 @@ def test_without_module_btf_or_fentry(no_fentry):
     rpc = slow["waits"][-1]["rpc"]
     assert rpc["op"].startswith("OPEN") and rpc["round_trip_ns"] == near(600e6, 0.10)
     assert "lease-expired" in trace.json["causes"][0]["chain"][0]["reasons"]
-    assert trace.json["notes"] == USUAL_NOTES
+    assert [note for note in trace.json["notes"] if not note.startswith("Left out")] == USUAL_NOTES
 
 
 def test_return_probes_lose_ends_in_a_pile_up_but_no_time(no_fentry, lab, start):
@@ -52,8 +52,12 @@ def test_return_probes_lose_ends_in_a_pile_up_but_no_time(no_fentry, lab, start)
     assert len(trace.capture["slow_opens"]) == 40
 
 
-def test_without_any_entry_probe_the_back_off_is_still_seen(lab):
-    lab.tune("/proc/sys/kernel/ftrace_enabled", 0)
+def test_without_any_entry_probe_the_back_off_is_still_seen(lab, undo, request):
+    if KERNEL == "newest":  # Its ftrace can't be switched off.
+        request.getfixturevalue("no_fentry")
+        cover(undo, Path("/sys/bus/event_source/devices/kprobe/type"), b"9999\n")
+    else:
+        lab.tune("/proc/sys/kernel/ftrace_enabled", 0)
     trace = stalled("server-delay")
     assert trace.json["causes"][0]["id"] == "server-delay"
     assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)

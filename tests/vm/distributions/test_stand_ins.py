@@ -72,7 +72,10 @@ def test_every_feature_loads_and_the_main_job_is_right(disguise, undo):
     trace = stalled_afresh("lease-recovery", "--on-cpu")
     waits = trace.having("nfs4_atomic_open")
     line = max(waits, key=lambda line: line.us)
-    assert line.waker == "127.0.0.1-manager" and trace.json["notes"] == []
+    assert line.waker == "127.0.0.1-manager"
+    # One note, for the user stacks that the pretended tree does not lead to.
+    lost = ["unwind-missed"] if KERNEL == "6.1" else []
+    assert (list(trace.json["losses"]), len(trace.json["notes"])) == (lost, len(lost))
     assert total_ns(waits) == near(trace.victim_ns("openat"), 0.10)
     assert "lease-expired" in trace.json["causes"][0]["chain"][0]["reasons"]
     (seen,) = trace.json["slow_opens"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from stalls.harness import KERNEL, sh, until
+from stalls.harness import sh, until
 from support import near, parse_folded, run_tool, stalled, tracing
 
 # The cause, its detail, and the end of the path that the time is spent on.
@@ -148,8 +148,7 @@ def test_a_refused_connection_is_not_a_slow_server(lab, start, undo):
 
 
 def test_stat_of_a_path_names_its_file(lab):
-    if KERNEL == "newest":  # Or the directory needs no call.
-        lab.tune("/sys/module/nfsv4/parameters/directory_delegations", 0)
+    lab.without_directory_delegations()  # Or the directory needs no call.
     (path,) = lab.mount("we;ird <b>\n", options="actimeo=0")
     lab.slow_network(20)  # On loopback a reply may arrive before its caller has slept.
     with tracing("--scope", "nfs", "--comm", "reader") as trace:

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+from stalls.harness import KERNEL
 from support import traced, tracing
 
 CONTAINER = "5eed" + "1" * 60
@@ -24,7 +25,8 @@ def test_a_cgroup_and_a_container(lab, start):
 
 def test_kernel_threads_or_user_threads_and_never_the_idle_task():
     kernel, user = (traced("--scope", "all", flag, 1) for flag in ("-k", "-u"))
-    assert {"kthreadd", "nfsd", "rcu_tasks_rude_kthread"} <= kernel.tasks()
+    long_name = "rcu_tasks_rude_" if KERNEL == "5.10" else "rcu_tasks_rude_kthread"
+    assert {"kthreadd", "nfsd", long_name} <= kernel.tasks()
     assert "rpc.mountd" in user.tasks() and not kernel.tasks() & user.tasks()
     for trace in kernel, user:
         assert not any(task.startswith(("swapper", "offwake")) for task in trace.tasks())

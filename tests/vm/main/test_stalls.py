@@ -128,7 +128,7 @@ def test_a_timeout_is_not_blamed_on_the_task_that_it_interrupted(scenario, frame
     assert {line.waker for line in trace.having(frame)} == {"[timeout]"}
     for line in trace.having(frame):
         assert "call_timer_fn" in line.waker_frames
-        assert line.waker_frames[-1] in ("handle_softirqs", "__do_softirq")
+        assert line.waker_frames[-1].split(".")[0] in ("handle_softirqs", "__do_softirq")
     assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)
 
 

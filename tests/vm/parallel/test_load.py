@@ -2,7 +2,9 @@
 
 import resource
 import time
+from pathlib import Path
 
+from stalls.harness import KERNEL
 from support import near, total_ns, tracing, until_blocked_in
 
 
@@ -82,9 +84,9 @@ def test_full_tables_are_reported_with_their_time_and_their_cure(start):
 
 def test_probes_that_the_kernel_skips_are_counted(lab, start):
     """A preempted open probe keeps the next task on its CPU from running it."""
-    with open("/sys/kernel/debug/sched/preempt", "w") as mode:
-        mode.write("full")
+    if KERNEL not in ("5.10", "rt"):  # The one never preempts a probe, and the other always may.
+        Path("/sys/kernel/debug/sched/preempt").write_text("full")
     opener = start("opener", 3000, *["/dev/null"] * 8)
     with tracing("-p", opener.pid, ends_itself=True) as trace:
         opener.finish()
-    assert trace.json["losses"]["probe-skipped"] > 0
+    assert ("probe-skipped" in trace.json["losses"]) == (KERNEL != "5.10")

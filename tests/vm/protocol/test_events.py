@@ -61,6 +61,7 @@ def by_xid(events):
 @versions("3", "4.1", full=["4.0", "4.2"])
 def test_both_sides_agree_with_tshark(lab, watching, housework, undo, vers):
     lab.vers = vers
+    lab.without_directory_delegations()  # tshark 4.0 stops reading a reply at one.
     directory = lab.mount("existing")[0].parent
     wire = Wire()
     undo.callback(wire.close)

@@ -1,5 +1,6 @@
 """Every recipe in the manual finds something."""
 
+import fcntl
 import tempfile
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from support import examples
 
 
 def test_recipes(lab, housework, undo):
-    directory = lab.mount("existing")[0].parent
+    (shared,) = lab.mount("shared")
+    lab.open_on_server(shared)  # Or the client may get a delegation, and lock by itself.
     lab.slow_network(30)
     recipes = examples(PROJECT / "docs/recipes.md")
     assert len(recipes) == 8
@@ -19,7 +21,9 @@ def test_recipes(lab, housework, undo):
         command = recipe.replace("sudo offwake-nfs", TOOL).replace(" 10", "")
         tracers.append(Tracer(["bash", "-o", "pipefail", "-c", command]))
         undo.callback(tracers[-1].process.kill)
-    housework(Path(tempfile.mkdtemp(dir=directory)))
+    housework(Path(tempfile.mkdtemp(dir=shared.parent)))
+    with shared.open("rb+") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX)
     sh("pkill", "--signal", "INT", "--exact", "offwake-nfs")
     for recipe, tracer in zip(recipes, tracers, strict=True):
         assert tracer.wait() == 0, (recipe, tracer.stderr)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from stalls.clients import GETATTR, Wire, remote_mount, walk, words
-from stalls.harness import EXPORT, MOUNT, sh
+from stalls.harness import EXPORT, KERNEL, MOUNT, sh
 from support import near, run_tool, versions
 
 STORM = {"hot": 300, "warm": 100, "cold": 20}
@@ -174,6 +174,33 @@ def test_a_file_without_a_name_shows_its_device_and_inode(watching, undo, disk):
     assert "has no name" in top.result["notes"][0]
 
 
+def look_up(wire, first, count):
+    """At once: the hot file, and so many that are absent."""
+    for name in ["hot", *(f"absent-{n}" for n in range(first, first + count))]:
+        wire.send(b"", *walk(name))
+    assert sorted(wire.receive() for _ in range(count + 1)) == [0] + [2] * count
+
+
+def test_what_a_busy_server_loses_is_counted(watching, undo):
+    """Linux 7 may preempt a probe, and then skips it for the other threads on that CPU."""
+    (EXPORT / "hot").touch()
+    wire = Wire()
+    undo.callback(wire.close)
+    with watching("top", "--nfsd", "--op", "lookup", "--by", "client") as top:
+        for _ in range(30):
+            look_up(wire, 0, 100)
+    skipped = top.result["losses"].pop("probe-skipped", 0) if KERNEL == "newest" else 0
+    assert 3030 - skipped <= top.result["count"] <= 3030 and top.result["losses"] == {}
+
+
+@pytest.fixture
+def nfsd_unpreempted(undo):
+    for pid in map(int, subprocess.check_output(["pgrep", "--exact", "nfsd"]).split()):
+        os.sched_setscheduler(pid, os.SCHED_FIFO, os.sched_param(1))
+        undo.callback(os.sched_setscheduler, pid, os.SCHED_OTHER, os.sched_param(0))
+
+
+@pytest.mark.usefixtures("nfsd_unpreempted")
 @pytest.mark.parametrize(
     ("files", "flags"),
     # The quarter of the table that is kept for totals must hold all 256 buckets of latency.
@@ -187,9 +214,7 @@ def test_a_flood_of_files_keeps_the_heavy_one_and_the_total(lab, watching, undo,
         if flags:  # Or it might empty even so small a table in time.
             top.process.send_signal(signal.SIGSTOP)
         for first in range(0, files, batch):
-            for name in ["hot", *(f"absent-{n}" for n in range(first, first + batch))]:
-                wire.send(b"", *walk(name))
-            assert sorted(wire.receive() for _ in range(batch + 1)) == [0] + [2] * batch
+            look_up(wire, first, batch)
         top.process.send_signal(signal.SIGCONT)
         status = Path(f"/proc/{top.process.pid}/status").read_text()
     peak_kib = int(status.split("VmHWM:")[1].split()[0])

@@ -39,7 +39,8 @@ def capabilities():
 
 def holding(capabilities):
     names = "".join(f",+{name.removeprefix('CAP_').lower()}" for name in capabilities)
-    return ["setpriv", "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all{names}"]
+    drop = "setpriv", "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all{names}"
+    return ["prlimit", "--memlock=unlimited", *drop]  # As the unit does, for Linux 5.10.
 
 
 @pytest.fixture
