@@ -71,6 +71,8 @@ def test_stacks_are_gdbs_while_blocked_and_after_the_return(lab, start):
             program.go()
             until_blocked_in(program.pid, "nfs4_atomic_open")
             os.kill(program.pid, signal.SIGSTOP)  # Takes hold as the open returns.
+            # They return together, and one that preempted another's probe would miss its own.
+            os.sched_setscheduler(program.pid, os.SCHED_FIFO, os.sched_param(1))
         # Another scope, whose probes leave the first tracer's pending returns alone.
         with tracing("--scope", "all", "-p", pids, "500ms", ends_itself=True) as blocked:
             pass

@@ -5,7 +5,9 @@ import time
 from pathlib import Path
 
 from stalls.harness import KERNEL
-from support import near, total_ns, tracing, until_blocked_in
+from support import SKIPS_PROBES, near, total_ns, tracing, until_blocked_in
+
+PIPE = "anon_pipe" if KERNEL == "newest" else "pipe"
 
 
 def test_a_thousand_threads_blocked_in_opens(lab, start):
@@ -23,7 +25,9 @@ def test_a_thousand_threads_blocked_in_opens(lab, start):
     print(f"reported {reported_ns} + {trace.json['runqueue_ns']}, off the CPU {off_cpu_ns}")
     assert reported_ns + trace.json["runqueue_ns"] == near(off_cpu_ns, 0.02)
     assert reported_ns > max(1000 * 4e9, 0.9 * off_cpu_ns)
-    assert {each["file"] for each in trace.json["slow_opens"]} == set(map(str, paths))
+    files = {each["file"] for each in trace.json["slow_opens"]}
+    skipped = trace.json["losses"].get("probe-skipped", 0) if SKIPS_PROBES else 0
+    assert files <= set(map(str, paths)) and len(files) >= len(paths) - skipped
     for line in trace.having("rpc_wait_bit_killable"):
         assert "rpciod" in line.waker or "xprtiod" in line.waker
         assert "__rpc_execute" in line.waker_frames
@@ -36,7 +40,7 @@ def partner(task):
 def conserved_sleeps(game):
     with tracing("--scope", "all", "-p", game.pid, ends_itself=True) as trace:
         _, slept_ns = game.finish()
-    in_game = trace.having("pipe_read") + trace.having("pipe_write")
+    in_game = trace.having(f"{PIPE}_read") + trace.having(f"{PIPE}_write")
     sleeps = [line for line in in_game if line.task != "pingpong" and line.waker != "[preempted]"]
     print(f"reported {total_ns(sleeps)}, slept {slept_ns}")
     assert total_ns(sleeps) == near(slept_ns, 0.02)
@@ -55,7 +59,7 @@ def test_wakers_that_come_before_the_sleeper_has_left(start):
     game = start("pingpong", 10000, 1)
     with tracing("--scope", "all", "-p", game.pid, ends_itself=True) as trace:
         game.finish()
-    reads = [line for line in trace.having("pipe_read") if line.task != "pingpong"]
+    reads = [line for line in trace.having(f"{PIPE}_read") if line.task != "pingpong"]
     assert {line.waker for line in reads} - {"[preempted]"} == {"ping-0", "pong-0"}
     assert all(line.waker != line.task for line in reads)
     assert not trace.sure_losses()
