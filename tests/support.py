@@ -19,7 +19,7 @@ from stalls.scenarios import SCENARIOS
 
 Line = namedtuple("Line", "task blocked waker_frames waker us")
 OPEN_CALL = "do_file_open" if KERNEL == "newest" else "do_filp_open"
-# These may preempt a probe, and then skip it for other tasks on that CPU. The tool counts how often.
+# These may preempt a probe, and then skip it for other tasks on that CPU.
 SKIPS_PROBES = KERNEL in ("newest", "rt")
 READERS_UNKNOWN = (
     "Under PREEMPT_RT a directory's lock does not name its readers, so a holder is known only if "

@@ -3,6 +3,7 @@
 The verifier keeps the real types, so an edit shows what the loader and the relocations make of it.
 """
 
+import os
 import re
 import struct
 import tempfile
@@ -25,10 +26,12 @@ SPARE_NAME = b"\0trace_event_data_offsets_"
 
 
 def cover(undo: ExitStack, path: Path, content: bytes) -> None:
-    with tempfile.NamedTemporaryFile(dir="/dev/shm") as copy:
-        copy.write(content)
-        copy.flush()
-        sh("mount", "--bind", copy.name, path)
+    # The copy keeps its name, as nothing can be mounted over a file that has lost it.
+    descriptor, copy = tempfile.mkstemp(dir="/dev/shm")
+    undo.callback(os.unlink, copy)
+    with open(descriptor, "wb") as file:
+        file.write(content)
+    sh("mount", "--bind", copy, path)
     undo.callback(sh, "umount", path)
 
 
