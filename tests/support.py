@@ -63,6 +63,11 @@ def assert_refused(result, *words):
     assert all(word in line for word in words), line
 
 
+def sure_losses(report):
+    """But for slow waits that ended before the emulated tracer had looked at them."""
+    return report["losses"].keys() - {"unwind-missed"}
+
+
 class Trace:
     """One run of the tool, which writes every format to a directory of its own."""
 
@@ -88,8 +93,7 @@ class Trace:
         return self
 
     def sure_losses(self):
-        """But for slow waits that ended before the emulated tracer had looked at them."""
-        return self.json["losses"].keys() - {"unwind-missed"}
+        return sure_losses(self.json)
 
     def having(self, frame):
         """The lines with this blocked frame."""

@@ -108,6 +108,11 @@ impl KernelSymbols {
             return None;
         }
         if self.modules.last()? != module {
+            // After all modules, ftrace lists the init functions of those that loaded while it was
+            // on. Their memory is freed, and may by now hold a trampoline or another module.
+            if !module.is_empty() && self.modules.iter().any(|seen| seen == module) {
+                return None;
+            }
             self.modules.push(module.into());
         }
         self.entries.push(Entry {
@@ -211,6 +216,8 @@ ffffffff81000110 T last
 ffffffffc0002100 t nfs_lock.cold\t[nfs]
 ffffffffc0002000 t nfs_lock\t[nfs]
 ffffffffc0002080 t nfs_lock_and_join_requests\t[nfs]
+ffffffffc0001000 t rpc_execute\t[sunrpc]
+ffffffffc0005000 T init_nfs_fs\t[nfs]
 ";
         let symbols = KernelSymbols::parse(kallsyms.as_bytes()).unwrap();
         let name = |address| symbols.containing(address).map(|symbol| symbol.name);
@@ -218,6 +225,7 @@ ffffffffc0002080 t nfs_lock_and_join_requests\t[nfs]
         assert_eq!(name(0xffffffffc000207f), Some("nfs_lock"));
         assert_eq!(name(0xffffffffc0000000), None);
         assert_eq!(name(0xffffffffc0003000), None);
+        assert_eq!(name(0xffffffffc0005008), None);
         let parts: Vec<_> = symbols
             .named("nfs_lock")
             .map(|symbol| symbol.name)

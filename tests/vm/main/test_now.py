@@ -75,6 +75,6 @@ def test_each_change_to_a_directory_that_waits_for_its_lock_is_a_victim(lab):
     lab.undo.callback(holder.kill)
     holder.release_until_in("rpc_wait_bit_killable")
     for name, task in tasks.items():
-        task.release_until_in(f"sys_{name}")
+        task.release_until_in(name)  # In sys_unlink, or where that is a tail call, do_unlinkat.
         stack = Path(f"/proc/{task.pid}/stack").read_text()
         assert "vfs-lock" in run_tool("explain", input=stack).stdout, stack
