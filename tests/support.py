@@ -63,9 +63,19 @@ def assert_refused(result, *words):
     assert all(word in line for word in words), line
 
 
+def own_losses(report):
+    """But for the kernel's skips, where no program can prevent them."""
+    return report["losses"].keys() - ({"probe-skipped"} if SKIPS_PROBES else set())
+
+
 def sure_losses(report):
-    """But for slow waits that ended before the emulated tracer had looked at them."""
-    return report["losses"].keys() - {"unwind-missed"}
+    """And but for slow waits that ended before the emulated tracer had looked at them."""
+    return own_losses(report) - {"unwind-missed"}
+
+
+def other_notes(report):
+    """But for those on losses, and on what was saved or left out."""
+    return [note for note in report["notes"] if not note.startswith(("Lost:", "Saved", "Left out"))]
 
 
 class Trace:

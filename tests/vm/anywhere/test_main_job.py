@@ -5,7 +5,7 @@ import os
 import pytest
 
 from stalls.programs import TOOL
-from support import near, stalled
+from support import near, own_losses, stalled
 
 
 @pytest.mark.parametrize("tool", os.environ.get("OFFWAKE_BINARIES", TOOL).split())
@@ -18,7 +18,7 @@ from support import near, stalled
 )
 def test_the_verdict_the_time_and_the_whole_stack(tool, scenario, cause, waker):
     trace = stalled(scenario, tool=tool)
-    assert trace.json["causes"][0]["id"] == cause and trace.json["losses"] == {}
+    assert trace.json["causes"][0]["id"] == cause and not own_losses(trace.json)
     assert trace.lines[-1].waker == waker
     (seen,), wall_ns = trace.json["slow_opens"], trace.truth["calls"][0]["wall_ns"]
     assert seen["duration_ns"] == near(wall_ns or trace.json["window_ns"], 0.05)

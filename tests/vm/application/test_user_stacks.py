@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from stalls.harness import until
-from support import tracing, until_blocked_in
+from support import own_losses, tracing, until_blocked_in
 
 PYTHON = "import sys; print('ready', flush=True); sys.stdin.read(); open(sys.argv[1])"
 PHP = 'echo "ready\\n"; fgets(STDIN); fopen($argv[1], "r");'
@@ -85,7 +85,7 @@ def test_stacks_are_gdbs_while_blocked_and_after_the_return(lab, start):
             program.kill()
         returned.tracer.process.send_signal(signal.SIGCONT)
     for trace in blocked, returned:
-        assert trace.json["losses"] == {}
+        assert not own_losses(trace.json)
         for program, truth in zip(programs, truths, strict=True):
             assert len(truth) >= 7 and ours(trace.capture, program.pid) == truth
         for name in "load_page", "Py_BytesMain", "execute_ex":

@@ -11,6 +11,8 @@ from support import (
     USUAL_NOTES,
     assert_refused,
     near,
+    other_notes,
+    own_losses,
     run_tool,
     stalled,
     total_ns,
@@ -39,7 +41,7 @@ def test_without_module_btf_or_fentry(no_fentry):
     rpc = slow["waits"][-1]["rpc"]
     assert rpc["op"].startswith("OPEN") and rpc["round_trip_ns"] == near(600e6, 0.10)
     assert "lease-expired" in trace.json["causes"][0]["chain"][0]["reasons"]
-    assert [note for note in trace.json["notes"] if not note.startswith("Left out")] == USUAL_NOTES
+    assert not own_losses(trace.json) and other_notes(trace.json) == USUAL_NOTES
 
 
 def test_return_probes_lose_ends_in_a_pile_up_but_no_time(no_fentry, lab, start):

@@ -11,7 +11,7 @@ import pytest
 
 from stalls.harness import Tracer, until
 from stalls.programs import TOOL
-from support import near, parse_folded, run_tool, total_ns, tracing, until_blocked_in
+from support import near, own_losses, parse_folded, run_tool, total_ns, tracing, until_blocked_in
 
 
 @pytest.mark.parametrize("on_terminal", [False, True])
@@ -67,7 +67,7 @@ def test_each_signal_gives_the_whole_report_also_with_copies_at_once(lab, start,
             trace.tracer.process.send_signal(number)
     for trace in traces:
         assert (trace.lines[-1].task, trace.lines[-1].waker) == ("opener", "[still blocked]")
-        assert trace.json["losses"] == {}
+        assert not own_losses(trace.json)
 
 
 def test_two_copies_at_once_agree_with_the_victim(lab, start):

@@ -13,6 +13,7 @@ from stalls.programs import PROJECT, TOOL, WORKLOADS
 from support import (
     OPEN_CALL,
     near,
+    own_losses,
     parse_folded,
     stalled,
     total_ns,
@@ -31,7 +32,7 @@ def test_lease_recovery_is_ended_by_the_state_manager(vers):
     assert line.waker == "127.0.0.1-manager"
     assert "nfs4_run_state_manager" in line.waker_frames
     assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)
-    assert trace.json["losses"] == {}
+    assert not own_losses(trace.json)
 
 
 def test_no_stack_has_a_frame_of_the_tracer():

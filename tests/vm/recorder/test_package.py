@@ -8,7 +8,16 @@ import pytest
 
 from stalls.harness import sh, until
 from stalls.programs import PROJECT
-from support import USUAL_NOTES, Watch, report_of, run_tool, tracing, until_blocked_in
+from support import (
+    USUAL_NOTES,
+    Watch,
+    other_notes,
+    own_losses,
+    report_of,
+    run_tool,
+    tracing,
+    until_blocked_in,
+)
 
 INSTALLED = "/usr/bin/offwake-nfs"
 NOBODY = 65534
@@ -72,7 +81,7 @@ def main_job(victim, capabilities):
 
 def test_the_main_job_and_the_recorder_run(capabilities, victim, undo):
     trace = main_job(victim, capabilities)
-    assert trace.json["losses"] == {} and trace.json["notes"] == USUAL_NOTES
+    assert not own_losses(trace.json) and other_notes(trace.json) == USUAL_NOTES
     assert trace.having("load_page")[0].blocked[0] == "_start"
     assert trace.json["slow_opens"][0]["waits"][0]["rpc"]["xid"]
     watch = Watch(undo, "--after", 1, tool=INSTALLED, prefix=holding(capabilities))
@@ -100,7 +109,7 @@ def test_the_service_records_in_its_sandbox_and_saves_at_stop(capabilities, open
     assert "ticket for rpc-wait" in log.read_text(), log.read_text()
     (capture,) = Path("/var/lib/offwake-nfs").glob("*.offwake")
     report = report_of(capture)
-    assert report["losses"] == {} and report["slow_opens"][0]["waits"][0]["rpc"]["xid"]
+    assert not own_losses(report) and report["slow_opens"][0]["waits"][0]["rpc"]["xid"]
     assert "_start;" in run_tool("report", capture).stdout
 
 
