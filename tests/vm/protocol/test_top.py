@@ -200,12 +200,14 @@ def nfsd_unpreempted(undo):
         undo.callback(os.sched_setscheduler, pid, os.SCHED_OTHER, os.sched_param(0))
 
 
+# The quarter of the table that is kept for totals must hold all 256 buckets of latency.
+FLOODS = [(3000, ["--row-storage-size", 1024])]
+if KERNEL in ("6.1", "6.12"):  # Slow, and a test of our memory rather than of the kernel.
+    FLOODS.append(pytest.param(1_000_000, [], marks=pytest.mark.full))
+
+
 @pytest.mark.usefixtures("nfsd_unpreempted")
-@pytest.mark.parametrize(
-    ("files", "flags"),
-    # The quarter of the table that is kept for totals must hold all 256 buckets of latency.
-    [(3000, ["--row-storage-size", 1024]), pytest.param(1_000_000, [], marks=pytest.mark.full)],
-)
+@pytest.mark.parametrize(("files", "flags"), FLOODS)
 def test_a_flood_of_files_keeps_the_heavy_one_and_the_total(lab, watching, undo, files, flags):
     (EXPORT / "hot").touch()
     wire, batch = Wire(), 100
