@@ -6,6 +6,7 @@ mod edit;
 mod explain;
 mod filters;
 mod fleet;
+mod goldens;
 mod redact;
 mod report;
 mod views;
@@ -18,6 +19,8 @@ fn run(args: &[&str], input: &[u8]) -> Output {
     stdin.write_all(input).unwrap();
     stdin.rewind().unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_offwake-nfs"));
+    // Help is wrapped to the terminal's width, if there is one.
+    command.env_remove("COLUMNS");
     command.args(args).stdin(stdin).output().unwrap()
 }
 

@@ -1,0 +1,60 @@
+//! Every saved capture in every text format, and every command's help, against `tests/goldens`.
+//!
+//! After a change that is meant, `UPDATE_EXPECT=1 cargo test goldens` rewrites them.
+
+use expect_test::expect_file;
+use regex::Regex;
+
+use crate::edit::{Scratch, text};
+use crate::stdout;
+
+fn assert_golden(name: &str, actual: &str) {
+    let path = format!("{}/tests/goldens/{name}", env!("CARGO_MANIFEST_DIR"));
+    expect_file![path].assert_eq(actual);
+}
+
+#[test]
+fn saved_captures_render_as_before() {
+    // These are the same for every capture, and most of each file.
+    let fixed = r#"(?s)<style.*?</style>|<script type="[^"]*">.*?</script>"#;
+    let fixed = Regex::new(fixed).unwrap();
+    let (scratch, mut seen) = (Scratch::new(), 0);
+    for directory in ["", "views/", "versions/"] {
+        for entry in std::fs::read_dir(format!("tests/captures/{directory}")).unwrap() {
+            let file = entry.unwrap().file_name().into_string().unwrap();
+            let Some(stem) = file.strip_suffix(".offwake") else {
+                continue;
+            };
+            let name = format!("{directory}{stem}").replace('/', "-");
+            let capture = format!("tests/captures/{directory}{file}");
+            let endings = ["txt", "folded", "json", "svg", "html"];
+            let paths = endings.map(|ending| scratch.path(&format!("out.{ending}")));
+            let mut args = vec!["report", &capture, "--format", "stacks"];
+            args.extend(paths.iter().flat_map(|path| ["-o", path]));
+            assert_golden(&format!("{name}.stacks"), &stdout(&args, b""));
+            for (ending, path) in endings.iter().zip(&paths) {
+                let content = text(path);
+                assert_golden(
+                    &format!("{name}.{ending}"),
+                    &fixed.replace_all(&content, ""),
+                );
+            }
+            seen += 1;
+        }
+    }
+    assert!(seen > 0);
+}
+
+#[cfg(feature = "record")]
+#[test]
+fn help_reads_as_before() {
+    let help = stdout(&["--help"], b"");
+    let commands = help.split("Commands:\n").nth(1).unwrap().lines();
+    let commands = commands.take_while(|line| !line.is_empty());
+    let commands = commands.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let mut all = help.clone();
+    for command in commands.filter(|command| !["", "help"].contains(command)) {
+        all += &format!("\n== {command}\n{}", stdout(&[command, "--help"], b""));
+    }
+    assert_golden("help.txt", &all);
+}
