@@ -86,8 +86,8 @@ impl<K> Group<K> {
         sum_by(pairs, |pair| Waker::of(capture, pair))
     }
 
-    /// The mean over the waits that were kept singly.
-    pub fn rpc_times(&self, capture: &Capture) -> Option<RpcTimes> {
+    /// How many of the waits were kept singly, and their mean. They are mostly the slow ones.
+    pub fn rpc_times(&self, capture: &Capture) -> Option<(u64, RpcTimes)> {
         let mut waits = 0;
         let mut sum = RpcTimes::default();
         for wait in &capture.waits {
@@ -98,10 +98,11 @@ impl<K> Group<K> {
                 waits += 1;
             }
         }
-        Some(RpcTimes {
+        let mean = RpcTimes {
             queued_ns: sum.queued_ns.checked_div(waits)?,
             server_ns: sum.server_ns / waits,
-        })
+        };
+        Some((waits, mean))
     }
 }
 

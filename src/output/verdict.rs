@@ -93,7 +93,7 @@ impl<'a> Verdict<'a> {
                 self.share(cause.totals.blocked_ns),
                 cause.key.id(),
                 waits(cause),
-                self.explanation(&cause.leading_part(self.diagnoses)),
+                self.explanation(cause),
             ));
             lines.extend(below(cause).iter().map(|line| format!("{:16}{line}", "")));
         }
@@ -108,16 +108,22 @@ impl<'a> Verdict<'a> {
         lines
     }
 
-    pub fn explanation(&self, part: &Group<Part>) -> String {
+    /// That of the cause's leading part. Its RPC times say how many of the waits they cover.
+    pub fn explanation(&self, cause: &Group<Cause>) -> String {
+        let part = cause.leading_part(self.diagnoses);
         let text = words::explanation(part.key.diagnosis, part.key.op);
-        let each = if part.totals.waits > 1 {
-            " per wait"
-        } else {
-            ""
+        let timed = part.rpc_times(self.diagnoses.capture);
+        let Some((timed, Some(times))) = timed.map(|(n, mean)| (n, words::rpc_times(mean))) else {
+            return text;
         };
-        match (part.rpc_times(self.diagnoses.capture)).and_then(words::rpc_times) {
-            Some(times) => format!("{text} ({times}{each})"),
-            None => text,
+        let (waits, each) = (cause.totals.waits, if timed > 1 { " each" } else { "" });
+        if timed >= waits {
+            format!("{text} ({times}{each})")
+        } else if timed >= part.totals.waits {
+            format!("{text} ({timed} of them: {times}{each})")
+        } else {
+            let mean = duration(cause.totals.blocked_ns / waits);
+            format!("{text} ({mean} on average; {timed} of them: {times}{each})")
         }
     }
 

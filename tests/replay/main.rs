@@ -4,6 +4,7 @@ mod bad_input;
 mod diff;
 mod edit;
 mod explain;
+mod figures;
 mod filters;
 mod fleet;
 mod goldens;

@@ -20,7 +20,7 @@ pub fn rows(diagnoses: &Diagnoses, verdict: &Verdict) -> Vec<Value> {
             "share": percent(totals.blocked_ns, blocked_ns),
             "width": extent(totals.blocked_ns, blocked_ns),
             "waits": diagnoses.capture.counts_waits().then(|| count(totals.waits, "wait")),
-            "explanation": verdict.explanation(&leading),
+            "explanation": verdict.explanation(cause),
             "parts": Vec::from_iter(verdict.parts(cause).iter().map(|part| part.trim())),
             "chain": is_major.then(|| chain(&verdict.chain(cause))),
             // The largest cause's step is at the top of the page.
