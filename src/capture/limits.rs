@@ -37,7 +37,7 @@ pub fn check_file_size(bytes: u64) -> Result<(), Excess> {
 }
 
 /// Fails at the limit, where `Read::take` would pretend that the input had ended.
-pub(super) struct Limited<R> {
+pub struct Limited<R> {
     input: R,
     bytes: u64,
     verb: &'static str,

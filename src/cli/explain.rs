@@ -1,13 +1,13 @@
 //! `offwake-nfs explain`: names the cause of pasted kernel stacks.
 
-use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, ValueEnum};
 
-use super::{note, print};
+use super::{load, note, print};
+use crate::capture::limits::Limited;
 use crate::input::paste;
 use crate::output::explain;
 
@@ -30,7 +30,7 @@ pub struct ExplainArgs {
 pub fn run(args: &ExplainArgs) -> Result<()> {
     if args.file != Path::new("-") {
         let name = args.file.display().to_string();
-        let file = File::open(&args.file).with_context(|| format!("cannot read {name}"))?;
+        let file = load::open(&args.file).with_context(|| format!("cannot read {name}"))?;
         return explain(file, &name, args.format);
     }
     if io::stdin().is_terminal() {
@@ -41,7 +41,7 @@ pub fn run(args: &ExplainArgs) -> Result<()> {
 
 fn explain(input: impl Read, name: &str, format: FormatName) -> Result<()> {
     let unreadable = |error| anyhow!("cannot read {name}: {error}");
-    let mut stacks = paste::stacks(input);
+    let mut stacks = paste::stacks(Limited::new(input, "holds"));
     let Some(first) = stacks.next().transpose().map_err(unreadable)? else {
         bail!(
             "no kernel stack found in {name}; give plain text with frames such as \

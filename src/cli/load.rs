@@ -14,13 +14,18 @@ fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
+/// Refuses a file that is too large before any of it is read.
+pub fn open(path: &Path) -> Result<File, ReadError> {
+    let file = File::open(path)?;
+    limits::check_file_size(file.metadata()?.len())?;
+    Ok(file)
+}
+
 fn read(path: &Path) -> Result<Capture, ReadError> {
     if is_stdin(path) {
         return input::read(io::stdin().lock());
     }
-    let file = File::open(path)?;
-    limits::check_file_size(file.metadata()?.len())?;
-    input::read(file)
+    input::read(open(path)?)
 }
 
 pub fn captures(paths: &[PathBuf], view: &View) -> Result<Vec<Capture>> {

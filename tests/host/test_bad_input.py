@@ -45,6 +45,10 @@ def test_unknown_function_cgroup_or_container():
     assert_refused(run_tool(*mine, "--container", "web"), "web", "docker ps")
 
 
+def test_endless_text():
+    assert_refused(run_tool("explain", "/dev/zero"), "more than 512 MiB")
+
+
 def test_a_command_that_does_not_exist():
     result = run_tool("-f", "--", "/no/such/program")
     assert result.returncode == 1 and "cannot run /no/such/program" in result.stderr

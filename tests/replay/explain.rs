@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use crate::edit::Scratch;
 use crate::{failure, stdout};
 
 const HUNG_TASKS: &[u8] = include_bytes!("hung-tasks.txt");
@@ -51,4 +52,13 @@ fn bad_input_is_named() {
     }
     assert!(failure(&["explain", "missing.txt"], b"").contains("cannot read missing.txt"));
     assert!(failure(&["explain", "tests"], b"").contains("cannot read tests"));
+}
+
+#[test]
+fn input_past_the_limit_is_refused() {
+    let scratch = Scratch::new();
+    let huge = scratch.file("huge.log", HUNG_TASKS);
+    let file = std::fs::File::options().write(true).open(&huge).unwrap();
+    file.set_len((512 << 20) + 1).unwrap();
+    assert!(failure(&["explain", &huge], b"").contains("more than 512 MiB"));
 }

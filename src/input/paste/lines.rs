@@ -13,7 +13,7 @@ const MAX_LINE_BYTES: usize = 64 << 10;
 static CLUTTER: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = concat!(
         r"\x1b\[[0-9;]*[A-Za-z]|#01[125]|\\[nrt_/\[\]]|&(?:lt|gt|quot|nbsp);|<br ?/?>|",
-        r"[\t\r\x00\u{a0}\u{ad}\u{2000}-\u{200d}\u{2028}\u{202f}\u{3000}\u{feff}\u{fffd}]",
+        r"\x00+|[\t\r\u{a0}\u{ad}\u{2000}-\u{200d}\u{2028}\u{202f}\u{3000}\u{feff}\u{fffd}]",
     );
     Regex::new(pattern).expect("the pattern is valid")
 });
@@ -85,8 +85,7 @@ fn cut(piece: &[u8]) -> usize {
     let half = piece.len() / 2;
     let separators: [&[u8]; 5] = [b"\r", b"#012", b"\\n", b"] ", b" "];
     let found = separators.iter().find_map(|separator| {
-        let mut windows = piece[half..].windows(separator.len());
-        Some(half + windows.rposition(|window| window == *separator)? + separator.len())
+        Some(half + memchr::memmem::rfind(&piece[half..], separator)? + separator.len())
     });
     found.unwrap_or(piece.len())
 }
