@@ -56,6 +56,12 @@ def run_tool(*arguments, prefix=(), **options):
     return subprocess.run(argv, text=True, timeout=120, **options)
 
 
+def failing(calls, from_call):
+    """A prefix under which these system calls of the main thread start to fail."""
+    injection = f"inject={calls}:error=EIO:when={from_call}+"
+    return "strace", "-qo", "/dev/null", "-e", f"trace={calls}", "-e", injection
+
+
 def assert_refused(result, *words):
     """One line that names the cause and the remedy, before any tracing."""
     assert result.returncode == 1 and not result.stdout, result

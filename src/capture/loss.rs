@@ -20,6 +20,7 @@ pub enum LossKind {
     StateEventsTrimmed,
     OperationsDropped,
     UnwindMissed,
+    ReadFailed,
     /// A kind from a later release.
     #[serde(other)]
     Other,
@@ -122,6 +123,11 @@ impl LossKind {
                 "user stacks that were not copied for unwinding",
                 "they follow frame pointers, and are marked where they are cut",
             ),
+            Self::ReadFailed => (
+                "read-failed",
+                "reads from the kernel that failed, and ended the trace early",
+                "the report has what was gathered until then",
+            ),
             Self::Other => (
                 "other",
                 "losses of a kind that this release does not know",
@@ -138,4 +144,14 @@ pub struct Loss {
     /// The time of the waits concerned, where it is known.
     #[serde(default)]
     pub blocked_ns: u64,
+}
+
+impl Loss {
+    pub fn counted(kind: LossKind, count: u64) -> Self {
+        Self {
+            kind,
+            count,
+            blocked_ns: 0,
+        }
+    }
 }

@@ -96,7 +96,8 @@ pub fn run(args: &NowArgs) -> Result<()> {
         ..Request::default()
     };
     let meta = session::meta(&request, "all tasks".into());
-    let capture = match session::record(&request, meta.clone(), None, |_| Ok(())) {
+    let traced = session::record(&request, meta.clone(), None, |_| Ok(()));
+    let capture = match traced.and_then(|seen| session::ensure_whole(&seen).map(|()| seen)) {
         Ok(mut capture) => {
             capture
                 .meta

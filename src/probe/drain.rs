@@ -25,7 +25,7 @@ use super::sys::types::{self, census, loss_id, window_state};
 use super::sys::{OffwakeSkel, load, store};
 use super::tables::{Turns, entries};
 use super::{Chosen, Gap, HostFacts, Request, Unwind, running};
-use crate::capture::{Calls, OpenLatency};
+use crate::capture::{Calls, Loss, LossKind, OpenLatency};
 use crate::recording::{Effort, Ending, KernelSymbols, Record};
 use unwinding::Unwinding;
 
@@ -48,6 +48,8 @@ pub struct Probes<'obj> {
     records: Sender<Record>,
     refusals: Vec<Gap>,
     gaps: Vec<Gap>,
+    /// A note for each failure that ended the trace.
+    failures: Vec<String>,
     turns: Turns,
     unwinding: Unwinding,
     drained_at_ns: u64,
@@ -101,6 +103,7 @@ impl<'obj> Probes<'obj> {
             records,
             refusals,
             gaps: Vec::new(),
+            failures: Vec::new(),
             turns: Turns::default(),
             unwinding: Unwinding::default(),
             drained_at_ns: 0,
@@ -241,7 +244,9 @@ impl<'obj> Probes<'obj> {
     /// Waits up to `patience` for events, and answers those that need it.
     pub fn poll_events(&mut self, patience: Duration) -> Result<()> {
         match self.ring.poll(patience) {
-            Err(error) if error.kind() != libbpf_rs::ErrorKind::Interrupted => bail!(error),
+            Err(error) if error.kind() != libbpf_rs::ErrorKind::Interrupted => {
+                return Err(error).context("cannot wait for the kernel's events");
+            }
             // Most events wake nobody.
             _ => self.ring.consume()?,
         }
@@ -250,8 +255,17 @@ impl<'obj> Probes<'obj> {
         self.seek_holders()
     }
 
+    /// Returns whether the trace can go on. If not, its capture says why.
+    pub fn poll(&mut self, patience: Duration) -> bool {
+        if let Err(error) = self.poll_and_drain(patience) {
+            self.failures
+                .push(format!("The trace ended early: {error:#}."));
+        }
+        self.failures.is_empty()
+    }
+
     /// As `poll_events`, and drains the sums when that is due.
-    pub fn poll(&mut self, patience: Duration) -> Result<()> {
+    fn poll_and_drain(&mut self, patience: Duration) -> Result<()> {
         self.poll_events(patience)?;
         let now_ns = self.clock.now_ns();
         if now_ns - self.drained_at_ns >= DRAIN_INTERVAL_NS {
@@ -266,13 +280,22 @@ impl<'obj> Probes<'obj> {
     }
 
     /// Stops the clock, and reports what has not ended.
-    pub fn close_window(&mut self) -> Result<()> {
+    pub fn close_window(&mut self) {
         store(
             &mut self.globals.window_state,
             window_state::WINDOW_CLOSED.0,
         );
         let end_ns = self.clock.now_ns();
         store(&mut self.globals.window_end_ns, end_ns);
+        if let Err(error) = self.drain_the_rest(end_ns) {
+            self.failures.push(format!(
+                "The last second and the unfinished waits may be missing: {error:#}."
+            ));
+        }
+        self.send(Record::End(self.ending(end_ns)));
+    }
+
+    fn drain_the_rest(&mut self, end_ns: u64) -> Result<()> {
         let window = Window {
             end_ns,
             ..self.window.get()
@@ -292,16 +315,17 @@ impl<'obj> Probes<'obj> {
             }
         }
         self.send(Record::Sums { end_ns, sums });
-        self.follow_modules()?;
-        self.send(Record::End(self.ending(end_ns)));
-        Ok(())
+        self.follow_modules()
     }
 
     fn ending(&self, monotonic_ns: u64) -> Ending {
         let mut totals = load(&self.globals.losses);
         totals[loss_id::LOSS_PROBE_SKIPPED.0 as usize].count +=
             attach::recursion_misses(self.skel.object());
-        let losses = decode::losses(&totals);
+        let mut losses = decode::losses(&totals);
+        let failed = Loss::counted(LossKind::ReadFailed, self.failures.len() as u64);
+        losses.extend((failed.count > 0).then_some(failed));
+        let gaps = self.gaps.iter().map(|gap| &gap.note);
         let latency = load(&self.globals.open_latency);
         let buckets = latency
             .log2_us
@@ -323,7 +347,7 @@ impl<'obj> Probes<'obj> {
                 log2_us: latency.log2_us[..buckets].to_vec(),
                 total_ns: latency.total_ns,
             },
-            notes: self.gaps.iter().map(|gap| gap.note.clone()).collect(),
+            notes: gaps.chain(&self.failures).cloned().collect(),
         }
     }
 }

@@ -103,16 +103,11 @@ impl Singles {
             .iter()
             .for_each(|run| builder.add_manager_run(run));
         (self.changes.wanted()).for_each(|event| builder.add_change(event));
-        builder.add_loss(Loss {
-            kind: LossKind::StateEventsTrimmed,
-            count: self.changes.incomplete_opens,
-            blocked_ns: 0,
-        });
-        builder.add_loss(Loss {
-            kind: LossKind::SlowWaitsTrimmed,
-            count: self.trimmed,
-            blocked_ns: 0,
-        });
+        builder.add_loss(Loss::counted(
+            LossKind::StateEventsTrimmed,
+            self.changes.incomplete_opens,
+        ));
+        builder.add_loss(Loss::counted(LossKind::SlowWaitsTrimmed, self.trimmed));
     }
 }
 

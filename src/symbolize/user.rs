@@ -252,10 +252,6 @@ impl UserSymbols {
 
     pub fn loss(&self) -> Loss {
         let unread = self.modules.values().filter(|module| module.unreadable);
-        Loss {
-            kind: LossKind::SymbolsUnread,
-            count: unread.count() as u64,
-            blocked_ns: 0,
-        }
+        Loss::counted(LossKind::SymbolsUnread, unread.count() as u64)
     }
 }

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from stalls.programs import PROJECT, TOOL
-from support import assert_refused, run_tool, tracing
+from support import assert_refused, failing, run_tool, tracing
 
 FLAMEGRAPH_PL = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 SVG = "{http://www.w3.org/2000/svg}"
@@ -43,6 +43,17 @@ def test_unknown_function_cgroup_or_container():
     assert_refused(run_tool(*mine, "--inside", "do_nanosleeb"), "nearest", "do_nanosleep")
     assert_refused(run_tool(*mine, "--cgroup", "/no/such"), "/no/such", "/proc/PID/cgroup")
     assert_refused(run_tool(*mine, "--container", "web"), "web", "docker ps")
+
+
+def test_a_failed_poll_ends_the_trace_with_what_it_has(undo):
+    sleeper = subprocess.Popen(["sleep", "600"])
+    undo.callback(sleeper.kill)
+    prefix = failing("epoll_wait,epoll_pwait", from_call=20)
+    result = run_tool("--scope", "all", "-p", sleeper.pid, "--format", "json", 60, prefix=prefix)
+    assert result.returncode == 1 and "ended early" in result.stderr.splitlines()[-1]
+    report = json.loads(result.stdout)
+    assert report["losses"]["read-failed"] and "Input/output error" in str(report["notes"])
+    assert 0 < report["blocked_ns"] == report["window_ns"] < 30e9
 
 
 def test_endless_text():

@@ -11,7 +11,7 @@ from urllib.parse import urlparse
 import pytest
 
 from stalls.harness import sh, until
-from support import Watch, assert_refused, report_of, run_tool
+from support import Watch, assert_refused, failing, report_of, run_tool
 
 OLD = "offwake-incident-20200101-00000{}.offwake"
 
@@ -43,6 +43,13 @@ def test_sigterm_saves_the_incident_in_progress(record):
     (capture,) = watch.captures()
     assert report_of(capture)["unfinished_waits"] == 1
     assert {path.stat().st_mode & 0o777 for path in watch.directory.iterdir()} == {0o600}
+
+
+def test_a_failed_poll_ends_it_with_the_incident_saved(record):
+    watch = record("--after", "1h", prefix=failing("epoll_wait,epoll_pwait", from_call=80))
+    assert watch.wait() == 1 and b"Input/output error" in watch.stderr
+    (capture,) = watch.captures()
+    assert report_of(capture)["unfinished_waits"] == 1
 
 
 def test_the_budget_takes_only_its_own_oldest_files(record, tmp_path):

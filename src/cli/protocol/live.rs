@@ -135,12 +135,12 @@ impl Screen {
         interval: Duration,
     ) -> Result<()> {
         let (mut wish, mut refreshed_at) = (Some(Wish::Refresh), Instant::now());
-        while counter.advance()? {
+        while counter.advance() {
             if matches!(wish, Some(Wish::Refresh)) || refreshed_at.elapsed() >= interval {
                 (wish, refreshed_at) = (Some(Wish::Redraw), Instant::now());
                 self.shown = self
                     .view
-                    .narrow(&counter.lap(self.shows_whole)?)
+                    .narrow(&counter.lap(self.shows_whole))
                     .into_owned();
             }
             // A terminal that has hung up ends the view, and not the counts.

@@ -12,7 +12,7 @@ use clap::{Args, ValueEnum, value_parser};
 use super::{POLL_INTERVAL, WatchedArgs, live};
 use crate::analysis::operations::Sort;
 use crate::analysis::tally::Tally;
-use crate::capture::{Capture, Dimension, Meta, Operations};
+use crate::capture::{Capture, Dimension, Loss, LossKind, Meta, Operations};
 use crate::cli::args::{OutputFile, usage_error};
 use crate::cli::redaction::REDACTOR;
 use crate::cli::trace::{keep, session};
@@ -105,32 +105,39 @@ pub struct Counter<'a, 'obj> {
     lap: Option<Tally>,
     lap_start_ns: u64,
     drained_at: Instant,
+    has_failed: bool,
     signalled: &'a AtomicBool,
 }
 
 impl Counter<'_, '_> {
-    fn drain(&mut self) -> Result<()> {
+    fn drain(&mut self) {
         self.drained_at = Instant::now();
-        let rows = self.monitor.take_sums()?;
+        let rows = self.monitor.take_sums().unwrap_or_else(|error| {
+            if !std::mem::replace(&mut self.has_failed, true) {
+                (self.meta.notes).push(format!("The trace ended early: {error:#}."));
+            }
+            Vec::new()
+        });
         let others = rows.iter().filter(|row| row.labels.is_other());
         let shortfall = others.map(|row| row.measures.count()).max().unwrap_or(0);
         for tally in self.lap.iter_mut().chain([&mut self.whole]) {
             tally.shortfall += shortfall;
             rows.iter().for_each(|row| tally.add(row.clone()));
         }
-        Ok(())
     }
 
     /// Does what is due, and returns whether to go on.
-    pub fn advance(&mut self) -> Result<bool> {
+    pub fn advance(&mut self) -> bool {
         self.monitor.poll();
         if self.monitor.is_filling() || self.drained_at.elapsed() >= SECOND {
-            self.drain()?;
+            self.drain();
         }
-        Ok(self.monitor.is_open() && !self.signalled.load(Ordering::Relaxed))
+        self.monitor.is_open() && !self.has_failed && !self.signalled.load(Ordering::Relaxed)
     }
 
     fn capture(&self, tally: &Tally, since_ns: u64) -> Capture {
+        let mut losses = self.monitor.losses();
+        losses.extend((self.has_failed).then_some(Loss::counted(LossKind::ReadFailed, 1)));
         Capture {
             meta: Meta {
                 window_ns: self.monitor.window_ns() - since_ns,
@@ -142,21 +149,21 @@ impl Counter<'_, '_> {
                 shortfall: tally.shortfall,
                 ..Operations::default()
             }],
-            losses: self.monitor.losses(),
+            losses,
             ..Capture::default()
         }
     }
 
     /// Starts a new lap. Returns the one that ended, or the whole window so far.
-    pub fn lap(&mut self, whole: bool) -> Result<Capture> {
+    pub fn lap(&mut self, whole: bool) -> Capture {
         let now_ns = self.monitor.window_ns();
-        self.drain()?;
+        self.drain();
         let lap = self.lap.replace(Tally::default()).unwrap_or_default();
         let since_ns = std::mem::replace(&mut self.lap_start_ns, now_ns);
-        Ok(match whole {
+        match whole {
             true => self.capture(&self.whole, 0),
             false => self.capture(&lap, since_ns),
-        })
+        }
     }
 }
 
@@ -191,16 +198,17 @@ fn count(args: &TopArgs, screen: &mut live::Screen, is_live: bool) -> Result<Cap
             lap: is_live.then(Tally::default),
             lap_start_ns: 0,
             drained_at: Instant::now(),
+            has_failed: false,
             signalled: &signalled,
         };
         if is_live {
             screen.run(&mut counter, args.interval)?;
         }
-        while !is_live && counter.advance()? {
+        while !is_live && counter.advance() {
             thread::sleep(POLL_INTERVAL);
         }
         counter.monitor.close_window();
-        counter.lap(true)
+        Ok(counter.lap(true))
     })
 }
 
@@ -234,5 +242,6 @@ pub fn run(args: &TopArgs) -> Result<()> {
     let printed = print(|out| write(args.format == Some(FormatName::Json), out));
     saved
         .and(printed)
-        .inspect_err(|_| keep::rescue(&capture, &view))
+        .inspect_err(|_| keep::rescue(&capture, &view))?;
+    session::ensure_whole(&capture)
 }

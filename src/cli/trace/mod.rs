@@ -167,5 +167,6 @@ pub fn run(args: &TraceArgs) -> Result<()> {
         note(format_args!("Saved {}", path.display()));
     }
     let outcome = asked_for.and(kept).and(blank_line).and(printed);
-    outcome.inspect_err(|_| keep::rescue(&capture, &view))
+    outcome.inspect_err(|_| keep::rescue(&capture, &view))?;
+    session::ensure_whole(&capture)
 }

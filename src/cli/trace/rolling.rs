@@ -35,7 +35,8 @@ fn receive<T>(answers: &Receiver<T>, probes: &mut Probes) -> Result<T> {
     loop {
         match answers.recv_timeout(POLL_INTERVAL) {
             Ok(answer) => return Ok(answer),
-            Err(RecvTimeoutError::Timeout) => probes.poll_events(Duration::ZERO)?,
+            // A failure that lasts shows again in the next second, and must not cost the answer.
+            Err(RecvTimeoutError::Timeout) => drop(probes.poll_events(Duration::ZERO)),
             Err(_) => bail!("naming the stacks failed; please report this"),
         }
     }

@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::capture::{Capture, Meta};
+use crate::capture::{Capture, LossKind, Meta};
 use crate::cli::note;
 use crate::probe::{self, CLIENT_MODULES, HostFacts, Probes, Request};
 use crate::symbolize::{self, OpenListener};
@@ -64,13 +64,23 @@ pub fn record(
             |probes| {
                 probes.open_window()?;
                 during(probes)?;
-                probes.close_window()
+                probes.close_window();
+                Ok(())
             },
         )?;
         namer
             .join()
             .map_err(|_| anyhow!("naming the stacks failed; please report this"))
     })
+}
+
+/// A trace that ended early is reported, and still counts as a failure.
+pub fn ensure_whole(capture: &Capture) -> Result<()> {
+    ensure!(
+        (capture.losses.iter()).all(|loss| loss.kind != LossKind::ReadFailed),
+        "reading from the kernel failed, so the trace ended early; try again"
+    );
+    Ok(())
 }
 
 /// Set by the signals that end a trace. Later ones do nothing, so the report is always whole.
@@ -123,7 +133,7 @@ impl Launch {
     }
 }
 
-/// Returns after `duration`, at a signal, or once the chosen tasks have all exited.
+/// Returns after `duration`, at a signal or a failure, or once the chosen tasks have all exited.
 pub fn wait_for_end(
     probes: &mut Probes,
     duration: Option<Duration>,
@@ -143,10 +153,10 @@ pub fn wait_for_end(
             duration.saturating_sub(started.elapsed())
         });
         let all_gone = !matches!(launch, Launch::Starting(_)) && probes.chosen_have_exited();
-        if left.is_zero() || all_gone || signalled.load(Ordering::Relaxed) {
+        let is_over = left.is_zero() || all_gone || signalled.load(Ordering::Relaxed);
+        if is_over || !probes.poll(left.min(POLL_INTERVAL)) {
             launch.end();
             return Ok(());
         }
-        probes.poll(left.min(POLL_INTERVAL))?;
     }
 }

@@ -95,9 +95,21 @@ impl Watcher<'_> {
         Ok(())
     }
 
+    /// Saves the incident in progress, however the watch ends.
     fn watch(&mut self, recorder: &mut Recorder, stop: &AtomicBool) -> Result<()> {
-        let slow_ns = nanoseconds(self.args.slow);
         let mut trigger = Trigger::new(nanoseconds(self.args.before), nanoseconds(self.args.after));
+        let followed = self.follow(recorder, &mut trigger, stop);
+        let saved = (trigger.incident).map_or(Ok(()), |incident| self.save(recorder, incident));
+        followed.and(saved)
+    }
+
+    fn follow(
+        &mut self,
+        recorder: &mut Recorder,
+        trigger: &mut Trigger,
+        stop: &AtomicBool,
+    ) -> Result<()> {
+        let slow_ns = nanoseconds(self.args.slow);
         let mut gaps_told = Vec::new();
         while !stop.load(Ordering::Relaxed) && !recorder.chosen_have_exited() {
             for gap in recorder.gaps() {
@@ -131,9 +143,6 @@ impl Watcher<'_> {
                     .incident
                     .map_or(usual_ns, |incident| incident.since_ns),
             );
-        }
-        if let Some(incident) = trigger.incident {
-            self.save(recorder, incident)?;
         }
         Ok(())
     }

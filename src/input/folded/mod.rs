@@ -40,11 +40,7 @@ pub fn read(input: &mut dyn Read) -> Result<Capture, ReadError> {
         (LossKind::LinesUnread, text.unreadable_count),
     ] {
         if count > 0 {
-            capture.losses.push(Loss {
-                kind,
-                count,
-                blocked_ns: 0,
-            });
+            capture.losses.push(Loss::counted(kind, count));
         }
     }
     Ok(capture)

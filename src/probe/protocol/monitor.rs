@@ -178,11 +178,7 @@ impl<'obj> Monitor<'obj> {
             (LossKind::ProbeSkipped, recursion_misses(self.skel.object())),
             (LossKind::OperationsDropped, self.dropped()),
         ];
-        let losses = counts.map(|(kind, count)| Loss {
-            kind,
-            count,
-            blocked_ns: 0,
-        });
+        let losses = counts.map(|(kind, count)| Loss::counted(kind, count));
         losses.into_iter().filter(|loss| loss.count > 0).collect()
     }
 }
