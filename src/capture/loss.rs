@@ -21,6 +21,7 @@ pub enum LossKind {
     OperationsDropped,
     UnwindMissed,
     ReadFailed,
+    LogLinesDropped,
     /// A kind from a later release.
     #[serde(other)]
     Other,
@@ -127,6 +128,11 @@ impl LossKind {
                 "read-failed",
                 "reads from the kernel that failed, and ended the trace early",
                 "the report has what was gathered until then",
+            ),
+            Self::LogLinesDropped => (
+                "log-lines-dropped",
+                "slow opens left out of the log, whose reader fell behind",
+                "send --log to a file, or raise --slow",
             ),
             Self::Other => (
                 "other",

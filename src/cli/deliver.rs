@@ -37,12 +37,16 @@ pub fn fill_files(
     files: &[OutputFile],
     write: impl Fn(Format, &mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
-    let mut outcome = Ok(());
+    let (mut outcome, mut saved) = (Ok(()), Vec::new());
     for file in files {
         match save::write(&file.path, |out| write(file.format, out)) {
-            Ok(()) => note(format_args!("Saved {}", file.path.display())),
+            Ok(()) => saved.push(file.path.display()),
             Err(error) => outcome = outcome.and(Err(unwritable(file, &error))),
         }
+    }
+    // Only now, since standard error may be a pipe that nobody reads.
+    for path in saved {
+        note(format_args!("Saved {path}"));
     }
     outcome
 }

@@ -3,11 +3,13 @@
 mod args;
 mod count;
 pub mod keep;
+mod log;
 pub mod rolling;
 pub mod select;
 pub mod session;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -20,9 +22,9 @@ use super::args::Cli;
 use super::values::nanoseconds;
 use super::{deliver, note, print};
 use crate::capture::{Capture, Meta, Scope, Stacks};
-use crate::output::{Format, View, jsonl, notes, units};
+use crate::output::{Format, View, notes, units};
 use crate::probe::Request;
-use crate::symbolize::OpenListener;
+use log::Log;
 
 /// Under bcc's name the program takes bcc's defaults, so that scripts run unchanged.
 fn is_called_offwaketime() -> bool {
@@ -100,15 +102,6 @@ fn progress(meta: &Meta, view: &View, duration: Option<Duration>) -> String {
     )
 }
 
-fn open_logger(view: View) -> OpenListener {
-    // A failure shows again when the report is printed.
-    Box::new(move |capture| {
-        drop(print(|out| {
-            jsonl::write_slow_opens(&view.narrow(capture), out)
-        }))
-    })
-}
-
 pub fn run(args: &TraceArgs) -> Result<()> {
     let as_bcc = is_called_offwaketime();
     let (output, view) = (&args.output, args.output.view());
@@ -134,29 +127,28 @@ pub fn run(args: &TraceArgs) -> Result<()> {
         stacks: view.stacks,
         ..session::meta(&request, tasks)
     };
-    let listener = args.log.then(|| open_logger(view.clone()));
-    let capture = session::record(&request, meta.clone(), listener, |probes| {
-        let signalled = session::catch_signals()?;
+    let (log, listener) = (args.log.then(|| Log::start(view.clone())).transpose()?).unzip();
+    let mut signalled = Arc::default();
+    let mut capture = session::record(&request, meta.clone(), listener, |probes| {
+        signalled = session::catch_signals()?;
         match has_bcc_header {
             true => print(|out| writeln!(out, "{}", bcc_header(&meta, args.duration)))?,
             false => note(progress(&meta, &view, args.duration)),
         }
         session::wait_for_end(probes, args.duration, &args.command, &signalled)
     })?;
+    capture.losses.extend(log.as_ref().and_then(Log::loss));
 
     // Files first: standard output may be a pager that never returns.
     let asked_for = deliver::to_files(&capture, &view, &output.files);
     let kept = directory
         .map(|directory| keep::save_all(&capture, &view, &directory))
         .transpose();
-    let blank_line = print(|out| {
-        if has_bcc_header {
-            writeln!(out)
-        } else {
-            Ok(())
+    let logged = log.map_or(Ok(()), |log| log.finish(&signalled));
+    let printed = match format.filter(|_| logged.is_ok()) {
+        Some(format) if has_bcc_header => {
+            print(|out| writeln!(out)).and(deliver::to_stdout(&capture, &view, format))
         }
-    });
-    let printed = match format {
         Some(format) => deliver::to_stdout(&capture, &view, format),
         None => {
             deliver::note_caveats(&capture, &view);
@@ -166,7 +158,7 @@ pub fn run(args: &TraceArgs) -> Result<()> {
     for path in kept.iter().flatten().flatten() {
         note(format_args!("Saved {}", path.display()));
     }
-    let outcome = asked_for.and(kept).and(blank_line).and(printed);
+    let outcome = asked_for.and(kept).and(logged).and(printed);
     outcome.inspect_err(|_| keep::rescue(&capture, &view))?;
     session::ensure_whole(&capture)
 }

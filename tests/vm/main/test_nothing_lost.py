@@ -2,9 +2,8 @@
 
 import fcntl
 import os
+import re
 import signal
-import subprocess
-import time
 from pathlib import Path
 
 from stalls.harness import EXPORT, MOUNT, Tracer, until
@@ -35,3 +34,28 @@ def test_a_save_that_timed_out_does_not_come_back(lab, start):
     until("the helper to end", lambda: not helpers_writing())
     assert on_server.read_text() == "newer"
     assert not list(on_server.parent.glob(".offwake-*"))
+
+
+def test_a_log_that_nobody_reads_is_bounded_and_sigterm_still_saves(lab, start, tmp_path):
+    (path,) = lab.mount("page")
+    lab.open_on_server(path)
+    opens, capture = 1100, tmp_path / "x.offwake"
+    victim = start("opener", opens, path)
+    unread, stdout = os.pipe()
+    fcntl.fcntl(stdout, fcntl.F_SETPIPE_SZ, 16384)
+    pids = f"{victim.pid},{start('pingpong', 1, 1).pid}"
+    flags = "--log", "--slow", "1us", "--unwind", "fp", "-p", pids, "-o", capture
+    tracer = Tracer([TOOL, *flags], stdout=stdout)
+    lab.undo.callback(tracer.process.kill)
+    os.close(stdout)
+    victim.finish()
+    tracer.process.send_signal(signal.SIGTERM)
+    tracer.process.wait(60)
+    assert tracer.wait() == 1
+    with open(unread, "rb") as pipe:
+        written = pipe.read().count(b"\n")
+    left = int(re.search(rb"left (\d+) lines of the log unread", tracer.stderr)[1])
+    report = report_of(capture)
+    dropped = report["losses"]["log-lines-dropped"]["count"]
+    assert left == 1025  # The queue, and the line in the writer's hand.
+    assert written + left + dropped == report["open_latency"]["opens"]
