@@ -5,6 +5,7 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
@@ -31,8 +32,17 @@ pub struct Child {
 
 impl Child {
     pub fn spawn(job: &str) -> io::Result<Self> {
+        Self::spawn_in(job, None)
+    }
+
+    /// With `directory` as its current one.
+    pub fn spawn_in(job: &str, directory: Option<&Path>) -> io::Result<Self> {
+        let mut command = Command::new("/proc/self/exe");
+        if let Some(directory) = directory {
+            command.current_dir(directory);
+        }
         // It gets none of our streams, which a reader waits on, and no Ctrl-C from our terminal.
-        let mut process = Command::new("/proc/self/exe")
+        let mut process = command
             .arg0(NAME)
             .arg(job)
             .stdin(Stdio::piped())

@@ -10,6 +10,7 @@ mod cli;
 mod exercise;
 mod input;
 mod output;
+mod owners;
 #[cfg(feature = "record")]
 mod probe;
 #[cfg(feature = "record")]

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
 use crate::child::{self, Child};
+use crate::owners;
 
 pub const JOB: &str = "save";
 const CHECK_PATIENCE: Duration = Duration::from_secs(8);
@@ -83,12 +84,20 @@ pub fn write_new(path: &Path, content: &[u8]) -> io::Result<()> {
     save(&Child::spawn(JOB)?, Action::Create, path, content)
 }
 
+/// As `write`, for a `directory` such as /proc/self/fd/3, which means nothing in a running child.
+/// Without content, as `check_writable`.
+#[cfg(feature = "record")]
+pub fn write_in(directory: &Path, name: &str, content: Option<&[u8]>) -> io::Result<()> {
+    let child = Child::spawn_in(JOB, Some(directory))?;
+    let action = content.map_or(Action::Check, |_| Action::Replace);
+    let path = Path::new("/proc/self/cwd").join(name);
+    save(&child, action, &path, content.unwrap_or_default())
+}
+
 fn give_to_sudo_user(file: &File) {
-    let id = |name| std::env::var(name).ok()?.parse().ok();
-    if rustix::process::geteuid().is_root() {
-        // Some filesystems have no owners; the file is still worth keeping.
-        let _ = fchown(file, id("SUDO_UID"), id("SUDO_GID"));
-    }
+    let [user, group] = owners::sudo_ids();
+    // Some filesystems have no owners; the file is still worth keeping.
+    let _ = fchown(file, user, group);
 }
 
 /// Writes a temporary file beside `path`.

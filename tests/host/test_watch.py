@@ -52,6 +52,50 @@ def test_a_failed_poll_ends_it_with_the_incident_saved(record):
     assert report_of(capture)["unfinished_waits"] == 1
 
 
+def test_another_users_directory_or_link_is_refused(tmp_path):
+    theirs, their_link, our_link = (tmp_path / name for name in ("theirs", "link", "ours"))
+    theirs.mkdir()
+    their_link.symlink_to(tmp_path)
+    our_link.symlink_to("link")
+    for path in theirs, their_link:
+        os.chown(path, 1234, 1234, follow_symlinks=False)
+    for path in theirs, their_link, our_link / "new":
+        refusal = run_tool("watch", "--dir", path, "-p", os.getpid(), prefix=["timeout", "10"])
+        assert_refused(refusal, "belongs to user 1234", "--dir")
+    assert not (tmp_path / "new").exists()
+
+
+def test_the_sudo_users_directory_is_used_through_our_own_links(record, tmp_path):
+    (tmp_path / "theirs").mkdir()
+    os.chown(tmp_path / "theirs", 1234, 1234)
+    (tmp_path / "link").symlink_to("theirs")
+    watch = record(
+        directory=Path(f"/proc/self/root{tmp_path}/link"), prefix=("env", "SUDO_UID=1234")
+    )
+    watch.until_said("Saved")
+    assert len(list((tmp_path / "theirs").iterdir())) == 3
+
+
+def test_a_directory_that_is_swapped_for_a_link_still_gets_the_incident(record, tmp_path):
+    given, moved, elsewhere = (tmp_path / name for name in ("given", "moved", "elsewhere"))
+    hook = script(tmp_path / "hook", f'echo "$OFFWAKE_CAPTURE" >{tmp_path}/told')
+    watch = record("--after", "1h", "--exec", hook, directory=given)
+    watch.until_said("has begun")
+    elsewhere.mkdir()
+    given.rename(moved)
+    given.symlink_to(elsewhere)
+    assert watch.stop() == 0
+    (capture,) = moved.glob("*.offwake")
+    assert not list(elsewhere.iterdir()) and (tmp_path / "told").read_text() == f"{capture}\n"
+
+
+def test_a_deleted_directory_is_made_again(record):
+    watch = record("--after", "1h")
+    watch.until_said("has begun")
+    watch.directory.rmdir()
+    assert watch.stop() == 0 and len(watch.captures()) == 1
+
+
 def test_the_budget_takes_only_its_own_oldest_files(record, tmp_path):
     ours = [OLD.format(n) for n in range(4)]
     others = ["notes.txt", OLD.format(0) + ".keep", "offwake-20200101-000000.offwake"]

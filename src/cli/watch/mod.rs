@@ -1,5 +1,6 @@
 //! `offwake-nfs watch`: a flight recorder.
 
+mod directory;
 mod exec;
 mod http;
 mod saver;

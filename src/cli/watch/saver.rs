@@ -53,7 +53,7 @@ struct Worker {
 impl Worker {
     /// Tries every file, adds those that it saved to `paths`, and returns the first failure.
     fn write(
-        &self,
+        &mut self,
         capture: &Capture,
         is_retry: bool,
         paths: &mut BTreeMap<&str, OsString>,

@@ -1,18 +1,18 @@
 //! The directory of incidents, kept within its budget.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, File};
+use std::fs;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use regex::Regex;
 use rustix::fs::{FlockOperation, flock};
 
+use super::directory::Directory;
 use crate::cli::save;
 use crate::output::units;
 use crate::recording::MountTable;
@@ -26,9 +26,8 @@ static OWN_FILE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub struct Store {
-    directory: PathBuf,
+    directory: Directory,
     budget_bytes: u64,
-    _lock: File,
 }
 
 /// Follows links on a thread, since one may lead to a dead mount.
@@ -54,25 +53,21 @@ fn is_on_nfs(directory: &Path) -> bool {
 
 impl Store {
     pub fn open(directory: &Path, budget_bytes: u64) -> Result<Self> {
-        let directory = std::path::absolute(directory)?;
-        let name = directory.display();
+        let path = std::path::absolute(directory)?;
+        let name = path.display();
         ensure!(
-            !is_on_nfs(&directory),
+            !is_on_nfs(&path),
             "{name} is on NFS, and would stall with it; give --dir a local directory"
         );
-        let made = DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&directory);
-        let lock = (made.and_then(|()| File::open(&directory))).with_context(|| {
-            format!("cannot use {name}; give --dir a directory that can be made")
+        let directory = Directory::make(&path).map_err(|error| {
+            anyhow!("cannot use {name}: {error}; give --dir a directory of your own, or a new one")
         })?;
         ensure!(
-            flock(&lock, FlockOperation::NonBlockingLockExclusive).is_ok(),
+            flock(&directory.file, FlockOperation::NonBlockingLockExclusive).is_ok(),
             "another recorder is using {name}; stop it, or give --dir another directory"
         );
         // A disk that is full now may not be when it matters.
-        if let Err(error) = save::check_writable(&directory.join("offwake")) {
+        if let Err(error) = save::write_in(&directory.own_path(), "offwake", None) {
             ensure!(
                 is_full(&error),
                 "cannot write in {name}: {error}; give --dir a writable directory"
@@ -81,14 +76,13 @@ impl Store {
         Ok(Self {
             directory,
             budget_bytes,
-            _lock: lock,
         })
     }
 
     /// Each incident's files and their sizes, oldest first.
     fn incidents(&self) -> BTreeMap<String, Vec<(PathBuf, u64)>> {
         let mut incidents = BTreeMap::<_, Vec<_>>::new();
-        for entry in fs::read_dir(&self.directory)
+        for entry in fs::read_dir(self.directory.own_path())
             .into_iter()
             .flatten()
             .flatten()
@@ -135,16 +129,18 @@ impl Store {
 
     /// Writes or replaces one of an incident's files. On a full disk it may free as much as it needs.
     pub fn write(
-        &self,
+        &mut self,
         name: &str,
         ending: &str,
         content: &[u8],
         may_free: bool,
     ) -> io::Result<PathBuf> {
-        let (path, size) = (
-            self.directory.join(format!("{name}.{ending}")),
-            content.len() as u64,
-        );
+        if self.directory.is_deleted() {
+            *self =
+                Self::open(self.directory.name(), self.budget_bytes).map_err(io::Error::other)?;
+        }
+        let (directory, file_name) = (self.directory.own_path(), format!("{name}.{ending}"));
+        let (path, size) = (directory.join(&file_name), content.len() as u64);
         let incidents = self.incidents();
         let bytes = |files: &Vec<(PathBuf, u64)>| -> u64 {
             files
@@ -158,7 +154,7 @@ impl Store {
         }
         let all_bytes = incidents.values().map(bytes).sum::<u64>() + size;
         self.free(name, all_bytes.saturating_sub(self.budget_bytes));
-        let write = || save::write(&path, |out| out.write_all(content));
+        let write = || save::write_in(&directory, &file_name, Some(content));
         match write() {
             Err(error) if is_full(&error) && may_free => {
                 self.free(name, size);
@@ -166,7 +162,7 @@ impl Store {
             }
             outcome => outcome,
         }
-        .map(|()| path)
+        .map(|()| self.directory.public_path().join(file_name))
     }
 }
 

@@ -32,15 +32,19 @@ pub struct Elf {
     unwinder: Option<Unwinder>,
 }
 
-/// Opening a FIFO would otherwise hang.
 pub fn open_plain_file(path: &Path) -> Option<File> {
-    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
-    File::options()
-        .read(true)
-        .custom_flags(flags)
-        .open(path)
-        .ok()
+    open_plain_file_with(path, 0)
+}
+
+/// Opening a FIFO may hang, and opening a device may act. So the path is looked up once, without
+/// opening what it leads to, and the file that was checked is the one that is opened.
+pub fn open_plain_file_with(path: &Path, lookup_flags: i32) -> Option<File> {
+    let open =
+        |path: &Path, flags| (File::options().read(true).custom_flags(flags).open(path)).ok();
+    let found = open(path, libc::O_PATH | lookup_flags)?;
+    found.metadata().ok().filter(fs::Metadata::is_file)?;
+    let through_descriptor = format!("/proc/self/fd/{}", found.as_raw_fd());
+    open(Path::new(&through_descriptor), libc::O_NONBLOCK)
 }
 
 /// Tries the path as the process sees it, as we and its parent do, then the mapping itself.

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Place;
-use super::elf::{function, open_plain_file};
+use super::elf::{function, open_plain_file_with};
+use crate::owners;
 
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -19,7 +20,8 @@ pub struct PerfMap {
     functions: BTreeMap<u64, (u64, String)>,
 }
 
-/// Anyone can write to /tmp, so the file must be root's or that of the process's user.
+/// Anyone can write to /tmp, so the file must be a trusted user's or the process's own.
+/// The user of a process that has exited is unknown.
 fn open(pid: u32) -> Option<File> {
     let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
     let status = String::from_utf8_lossy(&status);
@@ -35,13 +37,15 @@ fn open(pid: u32) -> Option<File> {
     let inside = last("\nNSpid:").map(|own| format!("/proc/{pid}/root/tmp/perf-{own}.map"));
     let user = last("\nUid:").and_then(|user| user.parse::<u32>().ok());
     let paths = inside.into_iter().chain([format!("/tmp/perf-{pid}.map")]);
-    paths.map(PathBuf::from).find_map(|path| {
-        let owner = fs::symlink_metadata(&path)
-            .ok()
-            .filter(fs::Metadata::is_file)?
-            .uid();
-        (owner == 0 || user.is_none_or(|user| owner == user)).then(|| open_plain_file(&path))?
-    })
+    let owners = [owners::trusted(), Vec::from_iter(user)].concat();
+    (paths.map(PathBuf::from)).find_map(|path| open_if_owned(&path, &owners))
+}
+
+fn open_if_owned(path: &Path, owners: &[u32]) -> Option<File> {
+    let file = open_plain_file_with(path, libc::O_NOFOLLOW)?;
+    owners
+        .contains(&file.metadata().ok()?.uid())
+        .then_some(file)
 }
 
 impl PerfMap {
@@ -94,6 +98,18 @@ impl PerfMap {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_link_or_a_strangers_file_is_not_read() {
+        let directory = tempfile::tempdir().unwrap();
+        let [map, link] = ["map", "link"].map(|name| directory.path().join(name));
+        std::fs::write(&map, "").unwrap();
+        std::os::unix::fs::symlink(&map, &link).unwrap();
+        let own = rustix::process::geteuid().as_raw();
+        let opened = [(&map, own), (&map, own + 1), (&link, own)]
+            .map(|(path, owner)| super::open_if_owned(path, &[owner]).is_some());
+        assert_eq!(opened, [true, false, false]);
+    }
+
     #[test]
     fn later_lines_replace_earlier_ones_and_bad_lines_cost_nothing() {
         let mut map = super::PerfMap::default();
