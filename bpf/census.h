@@ -103,6 +103,7 @@ static __noinline int adopt(struct task_struct *task, struct sighting *seen)
 
 	if (!thread)
 		return 0;
+	thread->is_kept = true;
 	open_gate(thread, seen->tid);
 	if (thread->phase != PHASE_RUNNING || !is_asleep(task) || switches_of(task) != switches)
 		return 0;
@@ -123,6 +124,7 @@ static __always_inline void mark_running(u32 tid)
 	struct thread *thread = find_or_add_thread(tid);
 
 	if (thread) {
+		thread->is_kept = true;
 		thread->marked = true;
 		open_gate(thread, tid);
 	}

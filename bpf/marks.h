@@ -10,7 +10,11 @@ static __always_inline struct thread *current_thread_if_selected(void)
 {
 	if (window_state != WINDOW_OPEN || !current_is_selected())
 		return NULL;
-	return find_or_add_thread(bpf_get_current_pid_tgid());
+	struct thread *thread = find_or_add_thread(bpf_get_current_pid_tgid());
+
+	if (thread)
+		thread->is_kept = true;
+	return thread;
 }
 
 /* On functions that may sleep interruptibly, which is otherwise not worth an unwind. */

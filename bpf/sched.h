@@ -31,8 +31,22 @@ static __always_inline void forget(struct task_struct *task)
 		return;
 	end_overdue_wait(thread, tid);
 	end_unseen_open(thread, tid);
-	close_gate(thread, tid);
-	bpf_map_delete_elem(&threads, &tid);
+	remove_thread(thread, tid);
+}
+
+/*
+ * Any open makes a record, since only its walk shows whether the file is on NFS. Such a record is
+ * removed at the thread's next sleep of no interest, when no waker can be writing to it, and its
+ * gate stays open until then. While every sleep is suspect there is no such moment.
+ */
+static __always_inline void let_go_if_idle(struct thread *thread, u32 tid, u32 sleep_state)
+{
+	if (!is_idle(thread))
+		return;
+	if (thread->is_kept || suspect_states & TASK_INTERRUPTIBLE)
+		close_gate(thread, tid);
+	else if (sleep_state && !may_be_in_scope(sleep_state, thread))
+		remove_thread(thread, tid);
 }
 
 /* A left-out wait is only counted, unless it belongs on an open's timeline or in a chain. */
@@ -110,7 +124,7 @@ static __noinline int switch_out(u64 *ctx)
 			   seen.rpc);
 	} else if (thread) {
 		thread->phase = PHASE_RUNNING;
-		close_gate_if_idle(thread, seen.tid);
+		let_go_if_idle(thread, seen.tid, seen.state);
 	}
 	return 0;
 }
@@ -125,7 +139,7 @@ __noinline int switch_in(u32 tid)
 		end_wait(tid, bpf_ktime_get_ns());
 	thread->waker_kind = WAKER_UNKNOWN;
 	thread->state_when_woken = 0;
-	close_gate_if_idle(thread, tid);
+	let_go_if_idle(thread, tid, 0);
 	return 0;
 }
 

@@ -275,6 +275,8 @@ struct thread {
 	u8 marked;
 	u8 is_manager;
 	u8 awaits_rpc;
+	u8 is_kept; /* It has been in scope or in NFS code, so its record stays until it exits. */
+	u8 padding[7];
 };
 
 struct stash_key {

@@ -61,9 +61,14 @@ static __always_inline void close_gate(struct thread *thread, u32 tid)
 	__sync_fetch_and_add(&gate[tid % GATE_SLOTS], -1);
 }
 
-static __always_inline void close_gate_if_idle(struct thread *thread, u32 tid)
+static __always_inline void remove_thread(struct thread *thread, u32 tid)
 {
-	if (thread->phase == PHASE_RUNNING && !thread->marked && !thread->is_manager &&
-	    !(thread->open.flags & OPEN_ACTIVE))
-		close_gate(thread, tid);
+	close_gate(thread, tid);
+	bpf_map_delete_elem(&threads, &tid);
+}
+
+static __always_inline bool is_idle(struct thread *thread)
+{
+	return thread->phase == PHASE_RUNNING && !thread->marked && !thread->is_manager &&
+	       !(thread->open.flags & OPEN_ACTIVE);
 }

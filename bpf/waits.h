@@ -137,6 +137,7 @@ __noinline int begin_wait(u32 slot, u32 tid, u32 phase, u64 rpc)
 		thread->open.file = wait->key.file;
 		thread->open.task = wait->key.blocked.task;
 	}
+	thread->is_kept |= wait->key.role != ROLE_NONE;
 	thread->is_manager |= (wait->flags & WAIT_OF_MANAGER) != 0;
 	if (phase == PHASE_ASLEEP && !has_new_sleepers && wants_snapshot(wait))
 		has_new_sleepers = true;

@@ -9,7 +9,7 @@ use clap::{ArgGroup, Args, ValueEnum, value_parser};
 use crate::capture::Scope;
 use crate::cli::args::OutputArgs;
 use crate::cli::values::{MICROSECOND, SECOND, positive_length as length};
-use crate::probe::Unwind;
+use crate::probe::{Request, Unwind};
 
 /// A server thread is inside this from a call's arrival to its reply.
 const SERVER_FUNCTION: &str = "svc_process";
@@ -96,15 +96,8 @@ pub struct TraceArgs {
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub counted: Vec<String>,
 
-    /// Distinct stacks in the whole trace [default: 16384]
-    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
-    pub stack_storage_size: Option<u32>,
-    /// Distinct pairs of blocked task and waker in one second [default: 8192]
-    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
-    pub pair_storage_size: Option<u32>,
-    /// Threads followed at once [default: twice the host's, at least 4096]
-    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
-    pub task_storage_size: Option<u32>,
+    #[command(flatten)]
+    pub tables: TableArgs,
 
     #[command(flatten)]
     pub output: OutputArgs,
@@ -173,6 +166,32 @@ impl TraceArgs {
             .clone()
             .or(self.nfsd.then(|| SERVER_FUNCTION.into()));
         named.or(inside.map(Scope::Inside))
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct TableArgs {
+    /// Distinct stacks in the whole trace [default: 16384]
+    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
+    stack_storage_size: Option<u32>,
+    /// Distinct pairs of blocked task and waker in one second [default: 8192]
+    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
+    pair_storage_size: Option<u32>,
+    /// Threads followed at once [default: twice the host's, at least 4096]
+    #[arg(long, value_name = "N", value_parser = capacity(), help_heading = "Table sizes")]
+    task_storage_size: Option<u32>,
+}
+
+impl TableArgs {
+    /// The usual request, with these sizes.
+    pub fn request(&self) -> Request {
+        let usual = Request::default();
+        Request {
+            stack_capacity: self.stack_storage_size.unwrap_or(usual.stack_capacity),
+            pair_capacity: self.pair_storage_size.unwrap_or(usual.pair_capacity),
+            task_capacity: self.task_storage_size,
+            ..usual
+        }
     }
 }
 

@@ -16,7 +16,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 use clap::error::ErrorKind;
 
-pub use args::{ScopeName, TaskArgs, TraceArgs};
+pub use args::{ScopeName, TableArgs, TaskArgs, TraceArgs};
 
 use super::args::Cli;
 use super::values::nanoseconds;
@@ -46,7 +46,7 @@ fn request(args: &TraceArgs, as_bcc: bool) -> Result<Request> {
     if args.nfsd {
         select::narrow_to_nfsd(&mut selection)?;
     }
-    let usual = Request::default();
+    let usual = args.tables.request();
     Ok(Request {
         scope: args
             .scope()
@@ -65,9 +65,6 @@ fn request(args: &TraceArgs, as_bcc: bool) -> Result<Request> {
         max_block_ns: args.max_block_time.map(nanoseconds),
         state_mask: args.state,
         slow_ns: args.slow.map_or(usual.slow_ns, nanoseconds),
-        stack_capacity: args.stack_storage_size.unwrap_or(usual.stack_capacity),
-        pair_capacity: args.pair_storage_size.unwrap_or(usual.pair_capacity),
-        task_capacity: args.task_storage_size,
         ..usual
     })
 }

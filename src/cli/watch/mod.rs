@@ -6,10 +6,11 @@ mod http;
 mod saver;
 mod store;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bytesize::ByteSize;
@@ -18,9 +19,10 @@ use clap::Args;
 use super::note;
 use super::redaction::REDACTOR;
 use super::trace::rolling::{self, Recorder};
-use super::trace::{ScopeName, TaskArgs, select, session};
+use super::trace::{ScopeName, TableArgs, TaskArgs, select, session};
 use super::values::{SECOND, nanoseconds, positive_length};
 use crate::analysis::trigger::{self, Incident, Step, Trigger};
+use crate::capture::{Loss, LossKind};
 use crate::output::metrics::Metrics;
 use crate::output::{View, notes, units};
 use crate::probe::Request;
@@ -30,6 +32,13 @@ use store::Store;
 
 /// A stall is noticed up to a second late, and its history must still be there.
 const SLACK_NS: u64 = 2_000_000_000;
+/// These can hide a stall altogether, so there may be no incident to tell of them.
+const BLINDING_LOSSES: [LossKind; 3] = [
+    LossKind::TaskTableFull,
+    LossKind::PairTableFull,
+    LossKind::EventsDropped,
+];
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     positive_length(text, SECOND)
@@ -71,6 +80,8 @@ pub struct WatchArgs {
     listen: Option<SocketAddr>,
     #[command(flatten)]
     tasks: TaskArgs,
+    #[command(flatten)]
+    tables: TableArgs,
 }
 
 struct Watcher<'a> {
@@ -78,9 +89,26 @@ struct Watcher<'a> {
     metrics: Metrics,
     page: Option<http::Page>,
     saver: &'a Saver,
+    warned_at: BTreeMap<LossKind, Instant>,
 }
 
 impl Watcher<'_> {
+    fn warn_if_blind(&mut self, losses: &[Loss]) {
+        for loss in losses
+            .iter()
+            .filter(|loss| BLINDING_LOSSES.contains(&loss.kind))
+        {
+            let warned_at = self.warned_at.get(&loss.kind);
+            if warned_at.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
+                self.warned_at.insert(loss.kind, Instant::now());
+                note(format_args!(
+                    "A stall could go unseen. {}",
+                    notes::loss(loss)
+                ));
+            }
+        }
+    }
+
     fn save(&self, recorder: &mut Recorder, incident: Incident) -> Result<()> {
         let mut capture = recorder.capture_since(incident.since_ns)?;
         // On a busy host, healthy waits may add up to more than the stall.
@@ -120,6 +148,7 @@ impl Watcher<'_> {
                 }
             }
             let second = recorder.next_second(stop)?;
+            self.warn_if_blind(&second.ended.losses);
             let stalls =
                 [&second.ended, &second.blocked].map(|part| trigger::stalls(part, slow_ns));
             match trigger.advance(second.end_ns, &stalls.concat()) {
@@ -150,7 +179,7 @@ impl Watcher<'_> {
 }
 
 pub fn run(args: &WatchArgs) -> Result<()> {
-    let usual = Request::default();
+    let usual = args.tables.request();
     let request = Request {
         scope: args.scope.into(),
         selection: select::selection(&args.tasks, &[])?,
@@ -179,6 +208,7 @@ pub fn run(args: &WatchArgs) -> Result<()> {
         metrics,
         page,
         saver: &saver,
+        warned_at: BTreeMap::new(),
     };
     let meta = session::meta(&request, select::describe(&args.tasks, &[]));
     let outcome = rolling::roll(&request, meta, |recorder| {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stalls.harness import EXPORT, MOUNT, Tracer, until
 from stalls.programs import TOOL
-from support import report_of
+from support import Watch, report_of
 
 
 def helpers_writing():
@@ -56,6 +56,29 @@ def test_a_log_that_nobody_reads_is_bounded_and_sigterm_still_saves(lab, start, 
         written = pipe.read().count(b"\n")
     left = int(re.search(rb"left (\d+) lines of the log unread", tracer.stderr)[1])
     report = report_of(capture)
-    dropped = report["losses"]["log-lines-dropped"]["count"]
+    dropped = report["losses"]["log-lines-dropped"]
     assert left == 1025  # The queue, and the line in the writer's hand.
     assert written + left + dropped == report["open_latency"]["opens"]
+
+
+def test_threads_that_opened_a_local_file_leave_room_for_a_victim(lab, start, undo):
+    (path,) = lab.mount("page")
+    victim = lab.task("victim", path.read_bytes)
+    watch = Watch(undo, "--slow", "1s", "--after", "1s")
+    start("idlers", 4200, "/dev/null")
+    lab.kill_server()
+    undo.callback(victim.kill)
+    victim.release_until_in("rpc_wait_bit_killable")
+    watch.until_said("Saved")
+    (capture,) = watch.captures()
+    report = report_of(capture)
+    assert [each["task"] for each in report["slow_opens"]] == ["victim"]
+    assert "task-table-full" not in report["losses"] and b"--task-storage" not in watch.stderr
+
+
+def test_a_recorder_without_room_says_so_at_once(lab, start, undo):
+    (path,) = lab.mount("page")
+    watch = Watch(undo, "--task-storage-size", 16)
+    start("idlers", 40, path)
+    watch.until_said("A stall could go unseen")
+    assert b"raise --task-storage-size" in watch.stderr and not watch.captures()
