@@ -151,6 +151,9 @@ pub struct OutputArgs {
     /// Add the source file and line to user frames that have debug information
     #[arg(long)]
     lines: bool,
+    /// Leave the labels file, task and waker out of a .pb.gz, for a store that indexes them
+    #[arg(long)]
+    few_labels: bool,
 }
 
 impl OutputArgs {
@@ -195,6 +198,7 @@ impl OutputArgs {
                 ..Selection::default()
             },
             redactor: self.redact.then(|| *REDACTOR),
+            few_labels: self.few_labels,
         }
     }
 }

@@ -1,22 +1,24 @@
 //! The recorder's metrics, in Prometheus's text format. Their names and labels are stable.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use prometheus::proto::{Bucket, Histogram, Metric, MetricFamily, MetricType};
 use prometheus::{
     CounterVec, Gauge, GaugeVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder,
     core::Collector,
 };
+use strum::IntoEnumIterator;
 
 use super::names::plain;
 use crate::analysis::breakdown::is_sleep;
 use crate::analysis::cause::Cause;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::mount_of;
-use crate::capture::{Capture, Labels, OpenLatency, Totals};
+use crate::capture::{Capture, Labels, LossKind, OpenLatency, Redactor, Totals};
 
 pub const CONTENT_TYPE: &str = prometheus::TEXT_FORMAT;
 const MAX_MOUNTS: usize = 32;
+const NO_MOUNT: &str = "[no mount]";
 /// A mount that has been quiet this long gives up its label, and its counters start again.
 const MOUNT_LIFETIME_NS: u64 = 3_600_000_000_000;
 /// From 128 µs to 67 s.
@@ -37,7 +39,10 @@ pub struct Metrics {
     ended_ns: BTreeMap<Series, u64>,
     /// When each was last waited on.
     mounts: BTreeMap<String, u64>,
+    /// The host's own mounts, waited on or not.
+    mounted: BTreeSet<String>,
     open_latency: OpenLatency,
+    redactor: Option<Redactor>,
 }
 
 fn registered<C: Collector + Clone + 'static>(
@@ -56,7 +61,7 @@ fn seconds(ns: u64) -> f64 {
 }
 
 impl Metrics {
-    pub fn new() -> prometheus::Result<Self> {
+    pub fn new(redactor: Option<Redactor>) -> prometheus::Result<Self> {
         let registry = Registry::new();
         let about = |name: &str, help: &str| Opts::new(name, help).namespace("offwake_nfs");
         let by_place = ["cause", "mount"];
@@ -92,11 +97,51 @@ impl Metrics {
             registry,
             ended_ns: BTreeMap::new(),
             mounts: BTreeMap::new(),
+            mounted: BTreeSet::new(),
             open_latency: OpenLatency::default(),
+            redactor,
         };
         // From zero, or an alert on their increase would miss the first.
         Cause::all().for_each(|cause| drop(metrics.incidents.with_label_values(&[cause.id()])));
+        LossKind::iter().for_each(|kind| drop(metrics.losses.with_label_values(&[kind.id()])));
+        metrics.start_counters(NO_MOUNT);
         Ok(metrics)
+    }
+
+    fn label(&self, path: &str) -> String {
+        match self.redactor {
+            Some(redactor) => redactor.path(path),
+            None => plain(path).into(),
+        }
+    }
+
+    /// Those that are missing start at zero, so that `rate()` sees the first stall of each cause.
+    fn start_counters(&self, mount: &str) {
+        Cause::all().for_each(|cause| drop(self.blocked.with_label_values(&[cause.id(), mount])));
+    }
+
+    fn remove_series(&self, mount: &str) {
+        for labels in Cause::all().map(|cause| [cause.id(), mount]) {
+            let _ = self.blocked.remove_label_values(&labels);
+            let _ = self.tasks.remove_label_values(&labels);
+            let _ = self.longest.remove_label_values(&labels);
+        }
+        if mount == NO_MOUNT || self.mounted.contains(mount) {
+            self.start_counters(mount);
+        }
+    }
+
+    /// Gives these mount points their counters before anything waits on them.
+    pub fn set_mounted<'a>(&mut self, paths: impl Iterator<Item = &'a str>) {
+        let labels = paths
+            .take(MAX_MOUNTS)
+            .map(|path| self.label(path))
+            .collect();
+        let before = std::mem::replace(&mut self.mounted, labels);
+        (before.difference(&self.mounted))
+            .filter(|mount| !self.mounts.contains_key(*mount))
+            .for_each(|mount| self.remove_series(mount));
+        (self.mounted.difference(&before)).for_each(|mount| self.start_counters(mount));
     }
 
     pub fn count_incident(&self, cause: Cause) {
@@ -111,12 +156,14 @@ impl Metrics {
             .enumerate()
             .filter(|(_, pair)| is_sleep(pair))
         {
-            let path = mount_of(capture, pair.file).map_or("[no mount]", |mount| &mount.path);
-            let mut mount = plain(path).into_owned();
+            let mount = mount_of(capture, pair.file).map(|mount| self.label(&mount.path));
+            let mut mount = mount.unwrap_or_else(|| NO_MOUNT.into());
             if self.mounts.len() >= MAX_MOUNTS && !self.mounts.contains_key(&mount) {
                 mount = Labels::OTHER.into();
             }
-            self.mounts.insert(mount.clone(), now_ns);
+            if self.mounts.insert(mount.clone(), now_ns).is_none() {
+                self.start_counters(&mount);
+            }
             sums.entry((diagnoses.of_pair(id).cause, mount))
                 .or_default()
                 .add(&pair.totals);
@@ -125,18 +172,12 @@ impl Metrics {
     }
 
     fn forget_quiet_mounts(&mut self, now_ns: u64) {
-        self.mounts
-            .retain(|_, seen_ns| now_ns - *seen_ns < MOUNT_LIFETIME_NS);
-        self.ended_ns.retain(|(cause, mount), _| {
-            let is_kept = self.mounts.contains_key(mount);
-            if !is_kept {
-                let labels = [cause.id(), mount];
-                let _ = self.blocked.remove_label_values(&labels);
-                let _ = self.tasks.remove_label_values(&labels);
-                let _ = self.longest.remove_label_values(&labels);
-            }
-            is_kept
-        });
+        let (kept, quiet): (BTreeMap<_, _>, _) = (std::mem::take(&mut self.mounts).into_iter())
+            .partition(|(_, seen_ns)| now_ns - seen_ns < MOUNT_LIFETIME_NS);
+        quiet.keys().for_each(|mount| self.remove_series(mount));
+        self.ended_ns
+            .retain(|(_, mount), _| kept.contains_key(mount));
+        self.mounts = kept;
     }
 
     /// Takes the waits that ended since the last call, and those in progress.
@@ -236,22 +277,60 @@ mod tests {
         lines.map(Into::into).collect()
     }
 
+    fn above_zero(metrics: &Metrics) -> Vec<String> {
+        let lines = blocked(metrics).into_iter();
+        lines.filter(|line| !line.ends_with(" 0")).collect()
+    }
+
+    #[test]
+    fn counters_are_there_at_zero_before_the_first_stall_or_loss() {
+        let (mut metrics, nothing) = (Metrics::new(None).unwrap(), Capture::default());
+        let has = |metrics: &Metrics, mount| {
+            blocked(metrics).contains(&format!(r#"{{cause="state-recovery",mount="{mount}"}} 0"#))
+        };
+        assert!((metrics.text()).contains(r#"losses_total{kind="task-table-full"} 0"#));
+        metrics.set_mounted(["/idle", "/gone"].into_iter());
+        assert!(has(&metrics, "/gone") && has(&metrics, NO_MOUNT));
+        let waits = a_second_on(["/idle".into(), "/in-container".into()].into_iter());
+        metrics.update(0, &waits, &nothing);
+        assert!(has(&metrics, "/in-container"));
+        metrics.set_mounted(["/idle"].into_iter());
+        metrics.update(MOUNT_LIFETIME_NS, &nothing, &nothing);
+        let left = ["/idle", "/gone", "/in-container"].map(|mount| has(&metrics, mount));
+        assert_eq!(left, [true, false, false]);
+    }
+
+    #[test]
+    fn mounts_are_redacted_as_in_the_incidents() {
+        let redactor = Redactor::new(b"key");
+        let mut metrics = Metrics::new(Some(redactor)).unwrap();
+        let waits = a_second_on(["/secret/a".into()].into_iter());
+        metrics.set_mounted(["/secret/b"].into_iter());
+        metrics.update(0, &waits, &waits);
+        assert!(!metrics.text().contains("secret"));
+        assert!(above_zero(&metrics)[0].contains(&redactor.redact(&waits).mounts[0].path));
+    }
+
     #[test]
     fn labels_stay_bounded_and_escaped_and_a_wait_counts_once() {
-        let (mut metrics, nothing) = (Metrics::new().unwrap(), Capture::default());
+        let (mut metrics, nothing) = (Metrics::new(None).unwrap(), Capture::default());
         metrics.update(
             0,
             &a_second_on((0..1000).map(|n| format!("/{n}"))),
             &nothing,
         );
-        assert_eq!(blocked(&metrics).len(), MAX_MOUNTS + 1);
-        assert!(blocked(&metrics)[MAX_MOUNTS].ends_with(r#"mount="[other]"} 968"#));
+        assert_eq!(above_zero(&metrics).len(), MAX_MOUNTS + 1);
+        assert_eq!(
+            blocked(&metrics).len(),
+            (MAX_MOUNTS + 2) * Cause::all().count()
+        );
+        assert!(above_zero(&metrics)[MAX_MOUNTS].ends_with(r#"mount="[other]"} 968"#));
 
         let awkward = a_second_on(["/a\"\n".into()].into_iter());
         metrics.update(MOUNT_LIFETIME_NS, &nothing, &awkward);
         metrics.update(MOUNT_LIFETIME_NS, &awkward, &nothing);
         assert_eq!(
-            blocked(&metrics),
+            above_zero(&metrics),
             [r#"{cause="unknown",mount="/a\"\\x0a"} 1"#]
         );
     }

@@ -150,6 +150,7 @@ impl Tables {
             .map(|name| self.location(&name))
             .collect();
 
+        let unbounded = |text| Option::filter(text, |_| !view.few_labels);
         let labels = [
             ("cause", Some(diagnoses.of_pair(id).cause.id())),
             (
@@ -158,10 +159,10 @@ impl Tables {
             ),
             ("host", Some(capture.host_of_pair(id))),
             ("server", server_of(capture, pair)),
-            ("file", path_of(capture, pair.file)),
+            ("file", unbounded(path_of(capture, pair.file))),
             ("op", operation(pair)),
-            ("task", task),
-            ("waker", Some(waker)),
+            ("task", unbounded(task)),
+            ("waker", unbounded(Some(waker))),
         ];
         let labels = labels.into_iter().filter_map(|(key, text)| {
             let text = self.string(text.filter(|text| !text.is_empty())?);

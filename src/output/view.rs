@@ -42,6 +42,8 @@ pub struct View {
     pub chain: bool,
     pub selection: Selection,
     pub redactor: Option<Redactor>,
+    /// Leave out the pprof labels that can have any number of values.
+    pub few_labels: bool,
 }
 
 impl View {

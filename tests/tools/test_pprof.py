@@ -53,6 +53,17 @@ def test_totals_and_labels_match(tmp_path, scenario):
     assert blocked_by("mount", found)[summary["mounts"][0]["path"]] == on_mount > 0
 
 
+def test_few_labels_are_those_with_few_values(tmp_path):
+    profile, keys = tmp_path / "x.pb.gz", []
+    for flags in [], ["--few-labels"]:
+        summary = export(profile, CAPTURES / "slow-server.offwake", *flags)
+        found = samples(profile)
+        assert sum(ns for _, ns, _ in found) == summary["blocked_ns"]
+        keys.append({key for _, _, labels in found for key in labels})
+    assert keys[1] == {"cause", "mount", "host", "server", "op"}
+    assert keys[0] == keys[1] | {"file", "task", "waker"}
+
+
 def test_each_host_of_a_merge_keeps_its_label(tmp_path):
     files = []
     for host, scenario in [("web1", "slow-server"), ("web2", "lock-wait")]:

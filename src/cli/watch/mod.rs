@@ -26,6 +26,7 @@ use crate::capture::{Loss, LossKind};
 use crate::output::metrics::Metrics;
 use crate::output::{View, notes, units};
 use crate::probe::Request;
+use crate::recording::MountTable;
 use exec::Hook;
 use saver::Saver;
 use store::Store;
@@ -38,6 +39,7 @@ const BLINDING_LOSSES: [LossKind; 3] = [
     LossKind::PairTableFull,
     LossKind::EventsDropped,
 ];
+const MOUNT_TABLE_INTERVAL: Duration = Duration::from_secs(10);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -65,7 +67,7 @@ pub struct WatchArgs {
     /// Delete the oldest incidents to stay within this
     #[arg(long, value_name = "SIZE", default_value = "200MiB")]
     budget: ByteSize,
-    /// Replace paths, addresses and the names of hosts and tasks in the saved files
+    /// Replace paths, addresses and the names of hosts and tasks in the saved files and metrics
     #[arg(long)]
     redact: bool,
     /// Run PROGRAM for each incident, with OFFWAKE_* in its environment
@@ -139,7 +141,7 @@ impl Watcher<'_> {
         stop: &AtomicBool,
     ) -> Result<()> {
         let slow_ns = nanoseconds(self.args.slow);
-        let mut gaps_told = Vec::new();
+        let (mut gaps_told, mut mounts_read_at) = (Vec::new(), None::<Instant>);
         while !stop.load(Ordering::Relaxed) && !recorder.chosen_have_exited() {
             for gap in recorder.gaps() {
                 if !gaps_told.contains(gap) {
@@ -162,6 +164,11 @@ impl Watcher<'_> {
                 None => {}
             }
             if let Some(page) = &self.page {
+                if mounts_read_at.is_none_or(|at| at.elapsed() >= MOUNT_TABLE_INTERVAL) {
+                    mounts_read_at = Some(Instant::now());
+                    let mounts = MountTable::of("self");
+                    (self.metrics).set_mounted(mounts.nfs().map(|(_, mount)| &*mount.path));
+                }
                 self.metrics
                     .update(second.end_ns, &second.ended, &second.blocked);
                 page.set(self.metrics.text());
@@ -188,7 +195,8 @@ pub fn run(args: &WatchArgs) -> Result<()> {
         awaits_nfs: true,
         ..usual
     };
-    let metrics = Metrics::new()?;
+    let redactor = args.redact.then(|| *REDACTOR);
+    let metrics = Metrics::new(redactor)?;
     let failures = metrics.exec_failures.clone();
     let hook = (args.exec.as_ref()).map(|program| Hook::new(program, args.exec_timeout, failures));
     let (hook, store) = (
@@ -199,7 +207,7 @@ pub fn run(args: &WatchArgs) -> Result<()> {
         .map(|address| http::serve(address, metrics.text()))
         .transpose()?;
     let view = View {
-        redactor: args.redact.then(|| *REDACTOR),
+        redactor,
         ..View::default()
     };
     let saver = Saver::start(store, view, hook, metrics.save_failures.clone())?;

@@ -109,6 +109,8 @@ def test_prometheus_scrapes_it_and_the_alert_fires(lab, undo):
     undo.callback(server.kill)
     for _ in range(40):  # More than it keeps open.
         undo.enter_context(socket.create_connection((address.hostname, address.port)))
+    at_zero = 'blocked_seconds_total{cause="rpc-wait",mount="/mnt/nfs"} 0\n'
+    until("the idle mount's counter", lambda: at_zero in watch.metrics())
     path.read_bytes()
     lab.prepare_victim(path.with_name("other").read_bytes)
     lab.kill_server()
