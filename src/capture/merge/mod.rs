@@ -1,11 +1,17 @@
 //! Joins captures into one. Names and stacks are shared; tasks, pairs and locks stay apart.
+//!
+//! No pattern here ends in `..`: a new field must stop the build until someone has decided whether
+//! it is an id or a time that has to move.
 
 mod meta;
 
 use std::collections::BTreeMap;
 
 use super::intern::{Table, intern_all};
-use super::{Capture, File, Frame, FrameId, Loss, LossKind, Mount, PairId, Slice, Source};
+use super::{
+    Capture, File, Frame, FrameId, Lock, Loss, LossKind, ManagerRun, Mount, Open, Operations, Pair,
+    PairId, Side, Slice, Source, StateEvent, Wait,
+};
 pub use meta::host_list;
 
 /// Hosts drain their sums at different instants, so slices move to the nearest whole second.
@@ -60,11 +66,17 @@ impl Merger {
     fn add(&mut self, mut capture: Capture, offset_ns: u64) {
         self.share_tables(&mut capture);
         self.shift(&mut capture, offset_ns);
-        for slice in capture.slices {
+        // The first five have moved to the shared tables and to `sources`.
+        #[rustfmt::skip]
+        let Capture {
+            meta: _, frames: _, stacks: _, mounts: _, files: _, tasks, pairs, slices, waits,
+            slow_opens, open_latency, manager_runs, calls, state_events, operations, losses, sources,
+        } = capture;
+        for slice in slices {
             let second = (slice.end_at_ns.saturating_add(SLICE_NS / 2) / SLICE_NS).max(1);
             self.slices.entry(second).or_default().extend(slice.sums);
         }
-        for loss in capture.losses {
+        for loss in losses {
             let add = |sum: &mut Loss| {
                 sum.count = sum.count.saturating_add(loss.count);
                 sum.blocked_ns = sum.blocked_ns.saturating_add(loss.blocked_ns);
@@ -72,16 +84,16 @@ impl Merger {
             self.losses.entry(loss.kind).and_modify(add).or_insert(loss);
         }
         let merged = &mut self.merged;
-        merged.open_latency.add(&capture.open_latency);
-        merged.sources.extend(capture.sources);
-        merged.tasks.extend(capture.tasks);
-        merged.pairs.extend(capture.pairs);
-        merged.waits.extend(capture.waits);
-        merged.slow_opens.extend(capture.slow_opens);
-        merged.manager_runs.extend(capture.manager_runs);
-        merged.state_events.extend(capture.state_events);
-        merged.calls.extend(capture.calls);
-        merged.operations.extend(capture.operations);
+        merged.open_latency.add(&open_latency);
+        merged.sources.extend(sources);
+        merged.tasks.extend(tasks);
+        merged.pairs.extend(pairs);
+        merged.waits.extend(waits);
+        merged.slow_opens.extend(slow_opens);
+        merged.manager_runs.extend(manager_runs);
+        merged.state_events.extend(state_events);
+        merged.calls.extend(calls);
+        merged.operations.extend(operations);
     }
 
     /// Moves frames, stacks, mounts and files to the shared tables.
@@ -97,7 +109,7 @@ impl Merger {
         (capture.stacks.iter_mut().flatten()).for_each(|frame| *frame = frames[*frame]);
         let stacks = intern_all(&mut self.stacks, capture.stacks.drain(..));
         let mounts = intern_all(&mut self.mounts, capture.mounts.drain(..));
-        (capture.files.iter_mut()).for_each(|file| renumber(&mut file.mount, &mounts));
+        (capture.files.iter_mut()).for_each(|File { path: _, mount }| renumber(mount, &mounts));
         let files = intern_all(&mut self.files, capture.files.drain(..));
 
         for source in &mut capture.sources {
@@ -106,55 +118,67 @@ impl Merger {
         for pair in &mut capture.pairs {
             renumber(&mut pair.file, &files);
             for side in [&mut pair.blocked, &mut pair.waker] {
-                renumber(&mut side.kernel, &stacks);
-                renumber(&mut side.user, &stacks);
+                #[rustfmt::skip]
+                let Side { task: _, kernel, user } = side;
+                renumber(kernel, &stacks);
+                renumber(user, &stacks);
             }
         }
         (capture.slow_opens.iter_mut()).for_each(|open| renumber(&mut open.file, &files));
     }
 
     /// Moves tasks, pairs and locks past those merged so far, and times onto the shared window.
+    #[rustfmt::skip]
     fn shift(&mut self, capture: &mut Capture, offset_ns: u64) {
         let (tasks, pairs) = (self.merged.tasks.len(), self.merged.pairs.len());
         let first_source = self.merged.sources.len();
         let delay = |at_ns: &mut u64| *at_ns = at_ns.saturating_add(offset_ns);
-        for source in &mut capture.sources {
-            source.first_task += tasks;
-            source.first_pair += pairs;
+        for Source { meta: _, first_task, first_pair, mounts: _ } in &mut capture.sources {
+            *first_task += tasks;
+            *first_pair += pairs;
         }
-        for pair in &mut capture.pairs {
-            let sides = pair.blocked.task.iter_mut().chain(&mut pair.waker.task);
-            sides.for_each(|task| *task += tasks);
+        for Pair {
+            role: _, blocked, waker_kind: _, waker, file: _, rpc: _, backoff: _, totals: _,
+        } in &mut capture.pairs {
+            blocked.task.iter_mut().chain(&mut waker.task).for_each(|task| *task += tasks);
         }
-        for slice in &mut capture.slices {
-            delay(&mut slice.end_at_ns);
-            slice.sums.iter_mut().for_each(|sum| sum.0 += pairs);
+        for Slice { end_at_ns, sums } in &mut capture.slices {
+            delay(end_at_ns);
+            sums.iter_mut().for_each(|sum| sum.0 += pairs);
         }
-        for wait in &mut capture.waits {
-            delay(&mut wait.start_at_ns);
-            wait.pair += pairs;
-            if let Some(holder) = wait.wants.as_mut().and_then(|lock| lock.holder.as_mut()) {
+        for Wait {
+            pair, start_at_ns, blocked_ns: _, runqueue_ns: _, began_earlier: _, rpc: _, wants, holds,
+        } in &mut capture.waits {
+            delay(start_at_ns);
+            *pair += pairs;
+            if let Some(Lock { id: _, holder: Some(holder) }) = wants {
                 *holder += tasks;
             }
-            let wanted = wait.wants.as_mut().map(|lock| &mut lock.id);
-            for id in wanted.into_iter().chain(&mut wait.holds) {
+            for id in wants.iter_mut().map(|lock| &mut lock.id).chain(holds) {
                 *id = self.locks.insert_full((first_source, *id)).0 as u64 + 1;
             }
         }
-        for open in &mut capture.slow_opens {
-            delay(&mut open.start_at_ns);
-            open.task += tasks;
+        for Open {
+            task, file: _, flags: _, result: _, start_at_ns, duration_ns: _, began_earlier: _,
+            blocked_ns: _, runqueue_ns: _,
+        } in &mut capture.slow_opens {
+            delay(start_at_ns);
+            *task += tasks;
         }
-        for run in &mut capture.manager_runs {
-            delay(&mut run.start_at_ns);
-            run.task += tasks;
+        for ManagerRun { task, start_at_ns, reasons: _ } in &mut capture.manager_runs {
+            delay(start_at_ns);
+            *task += tasks;
         }
-        for event in &mut capture.state_events {
-            delay(&mut event.at_ns);
-            event.source += first_source;
+        for StateEvent {
+            source, at_ns, change: _, server: _, name: _, detail: _,
+        } in &mut capture.state_events {
+            delay(at_ns);
+            *source += first_source;
         }
-        for table in &mut capture.operations {
-            table.source += first_source;
+        for Operations {
+            source, on_server: _, by: _, rows: _, shortfall: _,
+        } in &mut capture.operations {
+            *source += first_source;
         }
     }
 

@@ -1,11 +1,17 @@
 //! Replaces the paths, host names, addresses and task names in a capture by placeholders.
+//!
+//! No pattern here ends in `..`: a new field must stop the build until someone has decided whether
+//! it names anything.
 
 mod placeholders;
 mod scrub;
 
 use std::collections::BTreeMap;
 
-use super::{Capture, File, Frame, Labels, Meta, Mount, Task, host_list};
+use super::{
+    Calls, Capture, File, Frame, Labels, ManagerRun, Meta, Mount, Open, OperationRow, Operations,
+    Pair, Rpc, RpcDetail, Source, StateEvent, Task, Wait, host_list,
+};
 pub use placeholders::Redactor;
 use scrub::Scrubber;
 
@@ -23,46 +29,87 @@ fn servers(capture: &Capture) -> impl Iterator<Item = &str> {
     mounted.flatten().chain(called.map(|rpc| &*rpc.server))
 }
 
+/// These hold only numbers and the kernel's own words, and are passed on as they are.
+#[rustfmt::skip]
+fn keep_whole(waits: &[Wait], opens: &[Open], runs: &[ManagerRun]) {
+    for Wait {
+        pair: _, start_at_ns: _, blocked_ns: _, runqueue_ns: _, began_earlier: _, rpc, wants: _,
+        holds: _,
+    } in waits {
+        let (None | Some(Rpc {
+            xid: _, stages_ns: _, queue: _, round_trip_ns: _, transmissions: _, status: _, age_ns: _,
+        })) = rpc;
+    }
+    for Open {
+        task: _, file: _, flags: _, result: _, start_at_ns: _, duration_ns: _, began_earlier: _,
+        blocked_ns: _, runqueue_ns: _,
+    } in opens {}
+    for ManagerRun { task: _, start_at_ns: _, reasons: _ } in runs {}
+}
+
 impl Redactor {
     pub fn redact(&self, original: &Capture) -> Capture {
-        let known = self.known_names(original);
         let mut capture = original.clone();
-        for Task { name, .. } in &mut capture.tasks {
-            *name = known.tasks[name.as_str()].clone();
-        }
-        for File { path, .. } in &mut capture.files {
-            *path = self.path(path);
-        }
-        for mount in &mut capture.mounts {
-            *mount = self.mount(mount);
-        }
-        for rpc in capture.pairs.iter_mut().flat_map(|pair| &mut pair.rpc) {
-            rpc.server = self.host(&rpc.server);
-        }
-        for calls in capture.calls.iter_mut().filter(|calls| !calls.in_kernel) {
-            calls.function = (known.scrubber).scrub(&calls.function, char::is_alphanumeric);
-        }
-        for event in &mut capture.state_events {
-            event.server = self.host(&event.server);
-            event.name = event.name.as_deref().map(|name| self.name(name));
-        }
-        for row in capture
-            .operations
-            .iter_mut()
-            .flat_map(|table| &mut table.rows)
-        {
-            self.labels(&mut row.labels);
-        }
-        self.frames(&mut capture, &known.scrubber);
-        for source in &mut capture.sources {
-            self.meta(&mut source.meta, &known.scrubber);
-        }
-        self.meta(&mut capture.meta, &known.scrubber);
+        self.sections(&mut capture, &self.known_names(original));
         capture.meta.host = host_list(capture.source_metas().map(|meta| &*meta.host));
         if !capture.meta.notes.iter().any(|note| note == NOTE) {
             capture.meta.notes.push(NOTE.into());
         }
         capture
+    }
+
+    #[rustfmt::skip]
+    fn sections(&self, capture: &mut Capture, known: &Known) {
+        self.frames(capture, &known.scrubber);
+        let Capture {
+            meta, frames: _, stacks: _, tasks, mounts, files, pairs, slices: _, waits, slow_opens,
+            open_latency: _, manager_runs, calls, state_events, operations, losses: _, sources,
+        } = capture;
+        keep_whole(waits, slow_opens, manager_runs);
+        for Task { name, pid: _, tid: _ } in tasks {
+            *name = known.tasks[name.as_str()].clone();
+        }
+        for File { path, mount: _ } in files {
+            *path = self.path(path);
+        }
+        for mount in mounts {
+            *mount = self.mount(mount);
+        }
+        for Pair {
+            role: _, blocked: _, waker_kind: _, waker: _, file: _, rpc, backoff: _, totals: _,
+        } in pairs {
+            if let Some(RpcDetail { op: _, server, stage: _ }) = rpc {
+                *server = self.host(server);
+            }
+        }
+        for Calls { function, in_kernel, count: _ } in calls {
+            if !*in_kernel {
+                *function = known.scrubber.scrub(function, char::is_alphanumeric);
+            }
+        }
+        for StateEvent { source: _, at_ns: _, change: _, server, name, detail: _ } in state_events {
+            *server = self.host(server);
+            *name = name.as_deref().map(|name| self.name(name));
+        }
+        for Operations { source: _, on_server: _, by: _, rows, shortfall: _ } in operations {
+            for OperationRow { labels, measures: _ } in rows {
+                self.labels(labels);
+            }
+        }
+        for Source { meta, first_task: _, first_pair: _, mounts: _ } in sources {
+            self.meta(meta, &known.scrubber);
+        }
+        self.meta(meta, &known.scrubber);
+    }
+
+    #[cfg(feature = "record")]
+    pub fn event(&self, event: &mut super::Event) {
+        #[rustfmt::skip]
+        let super::Event {
+            unix_ns: _, labels, version: _, xid: _, index: _, status: _, latency_ns: _, queue_ns: _,
+            round_trip_ns: _, bytes: _, change: _, detail: _,
+        } = event;
+        self.labels(labels);
     }
 
     fn known_names<'a>(&self, capture: &'a Capture) -> Known<'a> {
@@ -103,16 +150,20 @@ impl Redactor {
     }
 
     fn labels(&self, labels: &mut Labels) {
+        #[rustfmt::skip]
+        let Labels {
+            op: _, process, pid: _, mount, server, client, user: _, export, tag, sequence: _, file,
+        } = labels;
         let replace = |label: &mut Option<String>, by: fn(&Self, &str) -> String| {
             if let Some(text) = label.as_mut().filter(|text| *text != Labels::OTHER) {
                 *text = by(self, text);
             }
         };
-        replace(&mut labels.process, Self::task);
-        replace(&mut labels.server, Self::host);
-        replace(&mut labels.client, Self::host);
-        replace(&mut labels.tag, Self::name);
-        for path in [&mut labels.mount, &mut labels.export, &mut labels.file] {
+        replace(process, Self::task);
+        replace(server, Self::host);
+        replace(client, Self::host);
+        replace(tag, Self::name);
+        for path in [mount, export, file] {
             if !path
                 .as_ref()
                 .is_some_and(|path| path.starts_with(Labels::NAMELESS))
@@ -133,9 +184,15 @@ impl Redactor {
     }
 
     fn meta(&self, meta: &mut Meta, scrubber: &Scrubber) {
-        meta.host = self.host(&meta.host);
-        meta.selection = self.selection(&meta.selection);
-        for note in meta.notes.iter_mut().filter(|note| *note != NOTE) {
+        #[rustfmt::skip]
+        let Meta {
+            tool_version: _, host, kernel: _, machine: _, start_unix_ns: _, start_monotonic_ns: _,
+            window_ns: _, scope: _, selection, stacks: _, min_block_ns: _, max_block_ns: _,
+            state_mask: _, slow_ns: _, sample_ns: _, nfs_loaded: _, notes, folded: _,
+        } = meta;
+        *host = self.host(host);
+        *selection = self.selection(selection);
+        for note in notes.iter_mut().filter(|note| *note != NOTE) {
             *note = scrubber.scrub(note, char::is_alphanumeric);
         }
     }
@@ -153,26 +210,27 @@ impl Redactor {
         let kernel_is_sure = capture.source_metas().all(|meta| meta.folded.is_none());
 
         for (frame, is_kernel) in capture.frames.iter_mut().zip(is_kernel) {
-            let has_path = (frame.module.as_ref()).is_some_and(|module| module.contains('/'));
+            #[rustfmt::skip]
+            let Frame {
+                name, module, build_id, offset: _, address: _, file, line: _, inlined: _,
+            } = frame;
+            let has_path = module.as_ref().is_some_and(|module| module.contains('/'));
             if has_path || !is_kernel {
-                frame.module = frame.module.as_deref().map(|path| self.path(path));
+                *module = module.as_deref().map(|path| self.path(path));
             }
             // A symbol server turns a build id back into a name.
-            frame.build_id = None;
-            frame.file = frame.file.as_deref().map(|path| self.path(path));
-            frame.name = match frame
-                .name
+            *build_id = None;
+            *file = file.as_deref().map(|path| self.path(path));
+            *name = match name
                 .strip_prefix('[')
                 .and_then(|name| name.strip_suffix(']'))
             {
-                _ if MARKERS.iter().any(|marker| frame.name.starts_with(marker)) => continue,
+                _ if MARKERS.iter().any(|marker| name.starts_with(marker)) => continue,
                 Some(inside) => self.unnamed_frame(inside),
-                None if has_path || !is_kernel => {
-                    scrubber.scrub(&frame.name, char::is_alphanumeric)
-                }
+                None if has_path || !is_kernel => scrubber.scrub(name, char::is_alphanumeric),
                 None if kernel_is_sure => continue,
                 // A task called nfsd must not cost `nfsd_commit` its cause.
-                None => scrubber.scrub(&frame.name, |c| c.is_alphanumeric() || c == '_'),
+                None => scrubber.scrub(name, |c| c.is_alphanumeric() || c == '_'),
             };
         }
     }

@@ -53,7 +53,7 @@ impl Redactor {
     }
 
     /// A state manager stays named after its server, which is how chains find it.
-    pub(super) fn task(&self, name: &str) -> String {
+    pub fn task(&self, name: &str) -> String {
         match name.strip_suffix(MANAGER_ENDING) {
             Some(server) => self.host(server) + MANAGER_ENDING,
             None => self.placeholder("task", name),
