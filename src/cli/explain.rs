@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, ValueEnum};
 
+use super::redaction::REDACTOR;
 use super::{load, note, print};
 use crate::capture::limits::Limited;
 use crate::input::paste;
@@ -25,21 +26,24 @@ pub struct ExplainArgs {
     /// What standard output carries
     #[arg(long, default_value = "summary")]
     format: FormatName,
+    /// Replace the names of tasks by placeholders
+    #[arg(long)]
+    redact: bool,
 }
 
 pub fn run(args: &ExplainArgs) -> Result<()> {
     if args.file != Path::new("-") {
         let name = args.file.display().to_string();
         let file = load::open(&args.file).with_context(|| format!("cannot read {name}"))?;
-        return explain(file, &name, args.format);
+        return explain(file, &name, args);
     }
     if io::stdin().is_terminal() {
         note("Paste the stacks, then press Ctrl-D.");
     }
-    explain(io::stdin().lock(), "standard input", args.format)
+    explain(io::stdin().lock(), "standard input", args)
 }
 
-fn explain(input: impl Read, name: &str, format: FormatName) -> Result<()> {
+fn explain(input: impl Read, name: &str, args: &ExplainArgs) -> Result<()> {
     let unreadable = |error| anyhow!("cannot read {name}: {error}");
     let mut stacks = paste::stacks(Limited::new(input, "holds"));
     let Some(first) = stacks.next().transpose().map_err(unreadable)? else {
@@ -51,7 +55,12 @@ fn explain(input: impl Read, name: &str, format: FormatName) -> Result<()> {
     };
     let mut failure = None;
     let rest = stacks.map_while(|stack| stack.map_err(|error| failure = Some(error)).ok());
-    let stacks = [first].into_iter().chain(rest);
-    print(|out| explain::write(stacks, format == FormatName::Json, out))?;
+    let stacks = [first].into_iter().chain(rest).map(|mut stack| {
+        if let Some(name) = stack.task.name.as_mut().filter(|_| args.redact) {
+            *name = REDACTOR.task(name);
+        }
+        stack
+    });
+    print(|out| explain::write(stacks, args.format == FormatName::Json, out))?;
     failure.map(unreadable).map_or(Ok(()), Err)
 }

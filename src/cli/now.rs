@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use super::print;
+use super::redaction::REDACTOR;
 use super::trace::session;
 use crate::analysis::cause::{Cause, classify};
 use crate::capture::{Capture, Meta, Pair, Scope, Side, Wait, WakerKind};
@@ -22,6 +23,9 @@ pub struct NowArgs {
     /// What standard output carries
     #[arg(long, default_value = "summary")]
     format: FormatName,
+    /// Replace paths, addresses and the names of hosts and tasks by placeholders
+    #[arg(long)]
+    redact: bool,
 }
 
 fn add(capture: &mut Capture, sleeper: Sleeper) {
@@ -106,6 +110,10 @@ pub fn run(args: &NowArgs) -> Result<()> {
             capture
         }
         Err(reason) => from_proc(meta, &reason),
+    };
+    let capture = match args.redact {
+        true => REDACTOR.redact(&capture),
+        false => capture,
     };
     print(|out| output::now::write(&capture, args.format == FormatName::Json, out))
 }

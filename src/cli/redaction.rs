@@ -9,7 +9,7 @@ use crate::capture::Redactor;
 const KEY_VARIABLE: &str = "OFFWAKE_NFS_REDACT_KEY";
 
 /// Without a key, whoever gets a report could hash every address until one matches. The machine's
-/// id makes one that is the same on every run and needs no setting up.
+/// id is the same on every run and needs no setting up, but is no secret from its users or clones.
 pub static REDACTOR: LazyLock<Redactor> = LazyLock::new(|| {
     let filled = |key: &Vec<u8>| !key.is_empty();
     let chosen = std::env::var_os(KEY_VARIABLE).map(OsString::into_encoded_bytes);

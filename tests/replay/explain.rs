@@ -62,3 +62,15 @@ fn input_past_the_limit_is_refused() {
     file.set_len((512 << 20) + 1).unwrap();
     assert!(failure(&["explain", &huge], b"").contains("more than 512 MiB"));
 }
+
+#[test]
+fn redaction_hides_the_tasks_and_keeps_their_causes() {
+    for format in ["summary", "json"] {
+        let text = stdout(&["explain", "--redact", "--format", format], HUNG_TASKS);
+        assert!(text.contains("state-recovery") && text.contains("task-"));
+        assert!(
+            !text.contains("php-fpm") && !text.contains("rsync"),
+            "{text}"
+        );
+    }
+}

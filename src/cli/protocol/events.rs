@@ -11,6 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{POLL_INTERVAL, WatchedArgs};
 use crate::capture::Dimension;
+use crate::cli::redaction::REDACTOR;
 use crate::cli::trace::session::catch_signals;
 use crate::cli::{note, print};
 use crate::output::{events, notes};
@@ -38,6 +39,9 @@ pub struct EventsArgs {
     /// What standard output carries
     #[arg(long, default_value = "text")]
     format: FormatName,
+    /// Replace paths, addresses and the names of hosts and tasks by placeholders
+    #[arg(long)]
+    redact: bool,
     #[command(flatten)]
     watched: WatchedArgs,
 }
@@ -52,7 +56,7 @@ fn rest() -> bool {
 
 fn stream(
     monitor: &mut Monitor,
-    format: FormatName,
+    args: &EventsArgs,
     signalled: &AtomicBool,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -62,8 +66,11 @@ fn stream(
             monitor.close_window();
         }
         let was_open = monitor.is_open();
-        for event in monitor.take_events() {
-            match format {
+        for mut event in monitor.take_events() {
+            if args.redact {
+                REDACTOR.event(&mut event);
+            }
+            match args.format {
                 FormatName::Text => events::write_text(&event, out)?,
                 FormatName::Json => events::write_json(&event, out)?,
             }
@@ -94,7 +101,7 @@ pub fn run(args: &EventsArgs) -> Result<()> {
         monitor.open_window(watched.duration);
         note(watched.progress());
         monitor.notes.iter().for_each(note);
-        let printed = print(|out| stream(monitor, args.format, &signalled, out));
+        let printed = print(|out| stream(monitor, args, &signalled, out));
         monitor.losses().iter().map(notes::loss).for_each(note);
         printed
     })

@@ -47,6 +47,13 @@ def test_the_holder_comes_before_its_victims(convoy):
     assert text.index("rpc-wait on /mnt/nfs") < text.index("vfs-lock on /mnt/nfs")
 
 
+def test_redaction_leaves_the_causes_and_no_name(convoy):
+    for form in "summary", "json":
+        text = run_tool("now", "--redact", "--format", form).stdout
+        assert text.index("rpc-wait") < text.index("vfs-lock")
+        assert not [name for name in ("creator", "/mnt", "new-", "127.0.0.1") if name in text], text
+
+
 def test_proc_serves_where_bpf_does_not(convoy, lab):
     holder, victims = convoy
     lab.tune("/proc/sys/kernel/kptr_restrict", 2)

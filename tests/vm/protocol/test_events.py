@@ -220,3 +220,16 @@ def test_a_reader_that_sleeps_costs_only_counted_events(undo):
 def test_it_ends_when_its_reader_has_gone():
     result = subprocess.run(f"{TOOL} events --op clone | true", shell=True, timeout=60)
     assert result.returncode == 0
+
+
+def test_redaction_leaves_the_operations_and_no_name(lab, watching):
+    (path,) = lab.mount("payroll")
+    with watching("events", "--redact") as client, watching("events", "--nfsd", "--redact") as nfsd:
+        reader = lab.task("ledger", path.read_bytes)
+        reader.release()
+        reader.finish()
+    for side in client, nfsd:
+        opens = [event for event in side.result if event["op"] == "OPEN"]
+        assert opens[0]["peer"].startswith("host-") and "name-" in opens[0]["file"]
+        names = b"payroll", b"ledger", b"/mnt", b"/srv", b"127.0.0.1"
+        assert not [name for name in names if name in side.stdout + side.stderr]
