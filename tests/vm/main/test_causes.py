@@ -97,7 +97,9 @@ def test_the_open_then_the_stateid_timeout():
     assert rpc["rpc"]["round_trip_ns"] == near(600e6, 0.10)
     assert rpc["rpc"]["xid"] and rpc["rpc"]["status"] == "OK"
     assert (timeout["cause"], timeout["waker"]) == ("stateid-order", "[timeout]")
-    assert timeout["blocked_ns"] == near(5e9, 0.05)
+    # The timer wheel fires a 5 s timer up to 64 ticks late, so the victim's clock is the truth.
+    rest_of_open_ns = on_nfs("stateid-wait").victim_ns("openat") - rpc["blocked_ns"]
+    assert 4.99e9 < timeout["blocked_ns"] == near(rest_of_open_ns, 0.02)
 
 
 def test_alike_stacks_get_different_explanations():

@@ -104,7 +104,7 @@ def test_both_sides_agree_with_tshark(lab, watching, housework, undo, vers):
 def assert_in_order(events, *wanted):
     seen = iter((event["change"], Path(event["file"] or "").name) for event in events)
     for step in wanted:
-        assert step in seen, (step, events)
+        assert step in seen, f"{step} is out of order in {events}"
 
 
 @versions("4.1", full=["4.0", "4.2"])
@@ -126,7 +126,10 @@ def test_changes_of_state_appear_in_order(lab, watching, vers):
 
         granted = both_show("delegation-granted")
         until("a delegation", lambda: shared.read_bytes() or granted())
-        lab.open_on_server(shared)  # Returns once the delegation has.
+        returned = both_show("delegation-returned")
+        lab.open_on_server(shared)
+        # The open goes on once nfsd has the delegation back, before the client has its reply.
+        until("the return", returned)
         denied = both_show("lock-denied")
         locker.release()
         until("the refusal", denied)
@@ -190,7 +193,8 @@ def test_each_filter_narrows(lab, watching, housework):
         lab.slow_network(1000)
         second.stat()
     assert [event["op"] for event in named.result] == ["RENAME", "REMOVE", "REMOVE"]
-    assert {event["status"] for event in failed.result} == {"NFS4ERR_NOENT", "NFS4ERR_NOTEMPTY"}
+    statuses = {event["status"] for event in failed.result}
+    assert statuses == {"NFS4ERR_NOENT", "NFS4ERR_NOTEMPTY"}, str(failed.result)
     assert nobody.result == []
     (lookup,) = slow.result
     assert 1e9 < lookup["round_trip_ns"] < lookup["latency_ns"] < 1.5e9
