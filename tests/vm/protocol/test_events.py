@@ -193,8 +193,10 @@ def test_each_filter_narrows(lab, watching, housework):
         lab.slow_network(1000)
         second.stat()
     assert [event["op"] for event in named.result] == ["RENAME", "REMOVE", "REMOVE"]
-    statuses = {event["status"] for event in failed.result}
-    assert statuses == {"NFS4ERR_NOENT", "NFS4ERR_NOTEMPTY"}, str(failed.result)
+    # The client frees a lock's state in the background. If CLOSE overtakes that, it really fails.
+    errors = {(event["op"], event["status"]) for event in failed.result}
+    errors.discard(("FREE_STATEID", "NFS4ERR_BAD_STATEID"))
+    assert {status for _, status in errors} == {"NFS4ERR_NOENT", "NFS4ERR_NOTEMPTY"}, errors
     assert nobody.result == []
     (lookup,) = slow.result
     assert 1e9 < lookup["round_trip_ns"] < lookup["latency_ns"] < 1.5e9
