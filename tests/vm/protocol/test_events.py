@@ -126,10 +126,10 @@ def test_changes_of_state_appear_in_order(lab, watching, vers):
 
         granted = both_show("delegation-granted")
         until("a delegation", lambda: shared.read_bytes() or granted())
-        returned = both_show("delegation-returned")
+        recalled, returned = both_show("delegation-recalled"), both_show("delegation-returned")
         lab.open_on_server(shared)
         # The open goes on once nfsd has the delegation back, before the client has its reply.
-        until("the return", returned)
+        until("the return", lambda: recalled() and returned())
         denied = both_show("lock-denied")
         locker.release()
         until("the refusal", denied)
@@ -141,11 +141,18 @@ def test_changes_of_state_appear_in_order(lab, watching, vers):
         other.read_bytes()
     assert (b"no client or file" in nfsd.stderr) != NFSD_HAS_BTF
     for side, is_whole in (client, True), (nfsd, NFSD_HAS_BTF):
+        recall = "delegation-recalled", "shared" if is_whole else ""
+        handback = "delegation-returned", "shared"
+        assert_in_order(
+            side.result, ("delegation-granted", "shared"), recall, ("lock-denied", "locked")
+        )
+        # A client's kernel tells of a recall after it has set the return going.
+        if side is nfsd:
+            assert_in_order(side.result, recall, handback)
         assert_in_order(
             side.result,
             ("delegation-granted", "shared"),
-            ("delegation-recalled", "shared" if is_whole else ""),
-            ("delegation-returned", "shared"),
+            handback,
             ("lock-denied", "locked"),
             ("lock", "locked"),
             ("unlock", "locked"),
