@@ -6,6 +6,7 @@ mod analysis;
 mod capture;
 mod child;
 mod cli;
+mod descriptor;
 #[cfg(any(test, fuzzing))]
 mod exercise;
 mod input;

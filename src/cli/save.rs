@@ -6,7 +6,6 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::path::Path;
 use std::time::Duration;
@@ -17,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
 use crate::child::{self, Child};
+use crate::descriptor::path_through;
 use crate::owners;
 
 pub const JOB: &str = "save";
@@ -123,7 +123,7 @@ fn write_beside(action: Action, path: &Path, content: &[u8]) -> io::Result<TempP
         Ok(nameless) => {
             let file = File::from(nameless);
             fill(&file)?;
-            let handle = format!("/proc/self/fd/{}", file.as_raw_fd());
+            let handle = path_through(&file);
             let link = |name: &Path| Ok(linkat(CWD, &handle, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
             Ok(names.make_in(directory, link)?.into_temp_path())
         }

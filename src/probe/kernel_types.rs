@@ -3,7 +3,6 @@
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::fd::AsRawFd;
 
 use ahash::AHashSet;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -12,6 +11,7 @@ use super::btf::{self, Types};
 use super::decode::names::MANAGER_REASONS;
 use super::sys::types::{client_layout, rpc_layout};
 use super::tracepoints::{self, Changed};
+use crate::descriptor::path_through;
 
 pub const CLIENT_MODULES: &[&str] = &["sunrpc", "nfs", "nfsv4"];
 pub const ALL_MODULES: &[&str] = &["sunrpc", "nfs", "nfsv4", "lockd", "nfsd"];
@@ -124,7 +124,7 @@ fn read_reason_masks(types: &Types) -> Option<ReasonMasks> {
 fn slim_file(types: &Types) -> Option<(File, CString)> {
     let mut file = File::from(memfd_create("btf", MemfdFlags::CLOEXEC).ok()?);
     file.write_all(&btf::slim(types)?).ok()?;
-    let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
+    let path = CString::new(path_through(&file)).ok()?;
     Some((file, path))
 }
 

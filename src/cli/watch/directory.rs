@@ -1,7 +1,6 @@
 //! A directory that no other user controls, held open so that its name no longer matters.
 
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +9,7 @@ use anyhow::{Result, ensure};
 use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC, fstatfs, mkdirat, openat, readlinkat};
 use rustix::io::Errno;
 
+use crate::descriptor::path_through;
 use crate::owners;
 
 /// As in the kernel's own path walk.
@@ -61,10 +61,6 @@ fn enter(start: File, path: &Path, links_followed: &mut u32) -> Result<File> {
     })
 }
 
-fn path_through(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
-}
-
 impl Directory {
     pub fn make(name: &Path) -> Result<Self> {
         let place = enter(File::open("/")?, name, &mut 0)?;
@@ -86,7 +82,7 @@ impl Directory {
 
     /// Leads to it, in this process alone, whatever becomes of its name.
     pub fn own_path(&self) -> PathBuf {
-        path_through(&self.file)
+        path_through(&self.file).into()
     }
 
     /// Where others find it now.

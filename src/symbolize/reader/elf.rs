@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +11,7 @@ use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadCache, Symb
 
 use super::debug_files::by_build_id;
 use super::{Function, Place};
+use crate::descriptor::path_through;
 use crate::recording::Binary;
 use crate::symbolize::unwinder::{Section, Unwinder};
 
@@ -43,8 +43,7 @@ pub fn open_plain_file_with(path: &Path, lookup_flags: i32) -> Option<File> {
         |path: &Path, flags| (File::options().read(true).custom_flags(flags).open(path)).ok();
     let found = open(path, libc::O_PATH | lookup_flags)?;
     found.metadata().ok().filter(fs::Metadata::is_file)?;
-    let through_descriptor = format!("/proc/self/fd/{}", found.as_raw_fd());
-    open(Path::new(&through_descriptor), libc::O_NONBLOCK)
+    open(Path::new(&path_through(&found)), libc::O_NONBLOCK)
 }
 
 /// Tries the path as the process sees it, as we and its parent do, then the mapping itself.
@@ -148,7 +147,7 @@ impl Elf {
     fn look_up(&self, address: u64, reads_dwarf: bool) -> Option<Vec<Function>> {
         let source = Source::Elf(source::Elf {
             debug_syms: reads_dwarf,
-            ..source::Elf::new(format!("/proc/self/fd/{}", self.file.as_raw_fd()))
+            ..source::Elf::new(path_through(&self.file))
         });
         let found = self
             .symbolizer
