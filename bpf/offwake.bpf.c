@@ -1,15 +1,25 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* The object that follows waits: one, so that its probe families share their maps. */
+/* Every probe family is in this one object, so that they share their maps, ring and window. */
 
-#include "sched.h"
-#include "census.h"
-#include "marks.h"
-#include "samples.h"
+#include "families/entry_probes.h"
+#include "families/modules.h"
+#include "families/nfs_state.h"
+#include "families/opens.h"
+#include "families/ops/client.h"
+#include "families/ops/notices.h"
+#include "families/ops/server.h"
+#include "families/rpc.h"
+#include "families/samples.h"
+#include "families/waits/census.h"
+#include "families/waits/sched.h"
+#include "families/waits/unfinished.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 /* The skeleton has only the types that some global mentions. */
 const struct {
+	struct start_event start;
+	struct tick_event tick;
 	struct text_event text;
 	struct kernel_stack_event kernel_stack;
 	struct user_stack_event user_stack;
@@ -24,6 +34,18 @@ const struct {
 	struct stack_memo_key stack_memo_key;
 	struct stack_memo stack_memo;
 	struct pair_total pair_total;
+	struct operation operation;
+	struct sum sum;
+	struct op_name op_name;
+	enum family family;
+	enum client_op client_op;
+	enum notice notice;
+	enum op_rule op_rule;
+	enum flag flag;
+	enum measure measure;
+	enum file_id file_id;
+	enum path_end path_end;
+	enum scratch_slot scratch_slot;
 	enum unwind unwind;
 	enum snapshot_form snapshot_form;
 	enum code_source code_source;
@@ -37,7 +59,6 @@ const struct {
 	enum stack_id stack_id;
 	enum waker_kind waker_kind;
 	enum role role;
-	enum phase phase;
 	enum wait_flag wait_flag;
 	enum open_flag open_flag;
 	enum rpc_stage rpc_stage;

@@ -4,20 +4,28 @@
 
 mod analysis;
 mod capture;
-mod child;
 mod cli;
-mod descriptor;
+mod console;
+mod deliver;
 #[cfg(any(test, fuzzing))]
 mod exercise;
+mod host;
 mod input;
+#[cfg(feature = "record")]
+mod live_view;
+#[cfg(feature = "record")]
+mod now;
 mod output;
-mod owners;
 #[cfg(feature = "record")]
 mod probe;
+#[cfg(feature = "record")]
+mod recorder;
 #[cfg(feature = "record")]
 mod recording;
 #[cfg(feature = "record")]
 mod symbolize;
+#[cfg(feature = "record")]
+mod watch;
 
 pub use cli::run;
 #[cfg(fuzzing)]

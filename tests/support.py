@@ -18,7 +18,6 @@ from stalls.programs import PROJECT, TOOL
 from stalls.scenarios import SCENARIOS
 
 Line = namedtuple("Line", "task blocked waker_frames waker us")
-OPEN_CALL = "do_file_open" if KERNEL == "newest" else "do_filp_open"
 # These may preempt a probe, and then skip it for other tasks on that CPU.
 SKIPS_PROBES = KERNEL in ("newest", "rt")
 READERS_UNKNOWN = (

@@ -5,10 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::args::{OutputArgs, usage_error};
 use super::filters::FilterArgs;
-use super::{deliver, load, note, print};
+use super::load;
+use super::output_flags::OutputArgs;
+use super::values::usage;
 use crate::analysis::diff::Diff;
+use crate::console::{note, print};
+use crate::deliver;
 use crate::output::{Format, diff};
 
 #[derive(Debug, Args)]
@@ -24,12 +27,13 @@ pub struct DiffArgs {
 }
 
 pub fn run(args: &DiffArgs) -> Result<()> {
-    let (files, view) = (&args.output.files, args.filters.view(&args.output));
+    let (files, view) = (&args.output.files, args.filters.view(&args.output)?);
     let format = args.output.format().unwrap_or(Format::Summary);
     let mut formats = files.iter().map(|file| file.format).chain([format]);
-    if !formats.all(|format| diff::FORMATS.contains(&format)) {
-        usage_error("diff writes only the summary (.txt), .json, .folded and .svg; choose one");
-    }
+    usage(
+        formats.all(|format| diff::FORMATS.contains(&format)),
+        "diff writes only the summary (.txt), .json, .folded and .svg; choose one",
+    )?;
     let captures = load::captures(&[args.before.clone(), args.after.clone()], &view)?;
     let [before, after] = [0, 1].map(|side| view.narrow(&captures[side]));
     let change = Diff::new([&before, &after]);

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, ValueEnum};
 
+use super::load;
 use super::redaction::REDACTOR;
-use super::{load, note, print};
 use crate::capture::limits::Limited;
+use crate::console::{note, print};
 use crate::input::paste;
 use crate::output::explain;
 

@@ -3,8 +3,8 @@
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 
-use super::args::{OutputArgs, usage_error};
-use super::values;
+use super::output_flags::OutputArgs;
+use super::values::{self, BadUsage};
 use crate::output::View;
 
 #[derive(Debug, Args)]
@@ -33,7 +33,7 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
-    pub fn view(&self, output: &OutputArgs) -> View {
+    pub fn view(&self, output: &OutputArgs) -> Result<View, BadUsage> {
         let mut view = output.view();
         let selection = &mut view.selection;
         selection.hosts = self.hosts.clone();
@@ -42,9 +42,7 @@ impl FilterArgs {
         selection.names = self.comms.clone();
         selection.min_ns = self.min_block_time;
         selection.max_ns = self.max_block_time;
-        if selection.min_ns.unwrap_or(0) > selection.max_ns.unwrap_or(u64::MAX) {
-            usage_error("-m is longer than -M, so no wait could match; swap them");
-        }
-        view
+        values::check_bounds(selection.min_ns, selection.max_ns)?;
+        Ok(view)
     }
 }

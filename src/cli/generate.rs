@@ -1,11 +1,11 @@
 //! `offwake-nfs generate`: man pages and completions, from the same definitions as `--help`.
 
 use anyhow::Result;
-use clap::{Args, CommandFactory, Subcommand};
+use clap::{Args, Command, Subcommand};
 use clap_complete::Shell;
 
-use super::args::{Cli, usage_error};
-use super::print;
+use super::values::BadUsage;
+use crate::console::print;
 
 #[derive(Debug, Args)]
 pub struct GenerateArgs {
@@ -21,8 +21,8 @@ enum What {
     Completions { shell: Shell },
 }
 
-pub fn run(args: &GenerateArgs) -> Result<()> {
-    let mut program = Cli::command().disable_help_subcommand(true);
+pub fn run(args: &GenerateArgs, program: Command) -> Result<()> {
+    let mut program = program.disable_help_subcommand(true);
     program.build();
     let mut text = Vec::new();
     match &args.what {
@@ -38,9 +38,9 @@ pub fn run(args: &GenerateArgs) -> Result<()> {
                 None => Some(&program),
                 Some(name) => program.find_subcommand(name),
             };
-            let Some(subject) = subject else {
-                usage_error("there is no such command; --help lists them");
-            };
+            let subject = subject.ok_or(BadUsage(
+                "there is no such command; --help lists them".into(),
+            ))?;
             clap_mangen::Man::new(subject.clone()).render(&mut text)?;
         }
     }

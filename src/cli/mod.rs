@@ -1,10 +1,10 @@
 //! The command line: parses it, runs one command and sets the exit status.
 
-mod args;
 #[cfg(feature = "record")]
 mod check;
-mod deliver;
 mod diff;
+#[cfg(feature = "record")]
+mod events;
 mod explain;
 mod filters;
 mod generate;
@@ -12,37 +12,99 @@ mod load;
 #[cfg(feature = "record")]
 mod now;
 #[cfg(feature = "record")]
-mod protocol;
+mod operation_flags;
+mod output_flags;
 mod redaction;
 mod report;
-mod save;
+#[cfg(feature = "record")]
+mod task_flags;
+#[cfg(feature = "record")]
+mod top;
 #[cfg(feature = "record")]
 mod trace;
+#[cfg(feature = "record")]
+mod trace_flags;
 mod values;
 #[cfg(feature = "record")]
 mod watch;
 
-use std::fmt::Display;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::output::names;
-use args::{Cli, Command};
+use crate::console::note;
+use crate::host::{atomic_file, helper};
+use values::BadUsage;
+
+/// Shows what blocked on NFS, for how long, and who woke it.
+///
+/// With no command, traces. Standard output carries the summary on a terminal, and folded
+/// stacks otherwise.
+#[derive(Debug, Parser)]
+#[command(name = "offwake-nfs", version, args_conflicts_with_subcommands = true)]
+#[command(args_override_self = true, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[cfg(feature = "record")]
+    #[command(flatten)]
+    trace: trace_flags::TraceArgs,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  offwake-nfs -p 2210 10                     one process's NFS opens, for ten seconds
+  offwake-nfs --scope nfs --comm php-fpm 10  every NFS wait of a pool of workers
+  offwake-nfs top --nfsd --by client,file    who keeps this server busy
+  offwake-nfs report x.offwake -o x.svg      draw a saved capture again
+  offwake-nfs diff old.offwake new.offwake   whether the fix worked
+  dmesg | offwake-nfs explain                why the hung tasks in the log were stuck";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Render captures, merged if there are several, or folded stacks; needs no root
+    Report(report::ReportArgs),
+    /// Say what changed between two captures; needs no root
+    Diff(diff::DiffArgs),
+    /// Name the cause of pasted kernel stacks, such as hung-task messages; needs no root
+    Explain(explain::ExplainArgs),
+    /// List the tasks that are blocked on NFS this instant
+    #[cfg(feature = "record")]
+    Now(now::NowArgs),
+    /// Sum NFS operations, on a client or on nfsd, by file, peer and more
+    #[cfg(feature = "record")]
+    Top(top::TopArgs),
+    /// Print a line for each NFS operation, on a client or on nfsd
+    #[cfg(feature = "record")]
+    Events(events::EventsArgs),
+    /// Keep running, and save a capture and a report of each stall
+    #[cfg(feature = "record")]
+    Watch(watch::WatchArgs),
+    /// Say what works on this host, and how to mend the rest
+    #[cfg(feature = "record")]
+    Check,
+    /// Print a man page or a shell's completions
+    Generate(generate::GenerateArgs),
+}
 
 /// Runs the program with this process's arguments.
 pub fn run() -> ExitCode {
-    let outcome = match crate::child::own_job().as_deref() {
-        Some(save::JOB) => save::serve().map_err(Into::into),
+    let outcome = match helper::own_job().as_deref() {
+        Some(atomic_file::JOB) => atomic_file::serve().map_err(Into::into),
         #[cfg(feature = "record")]
-        Some(crate::symbolize::JOB) => crate::symbolize::serve().map_err(Into::into),
+        Some(job @ (crate::symbolize::JOB | crate::symbolize::OTHER_USERS_JOB)) => {
+            crate::symbolize::serve(job).map_err(Into::into)
+        }
         #[cfg(feature = "record")]
-        Some(crate::probe::procfs::JOB) => crate::probe::procfs::serve().map_err(Into::into),
+        Some(crate::host::sleepers::JOB) => crate::host::sleepers::serve().map_err(Into::into),
         _ => dispatch(Cli::parse()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<BadUsage>() => Cli::command()
+            .error(ErrorKind::ArgumentConflict, error)
+            .exit(),
         Err(error) => {
             note(format_args!("offwake-nfs: {error:#}"));
             ExitCode::FAILURE
@@ -60,32 +122,15 @@ fn dispatch(cli: Cli) -> anyhow::Result<()> {
         #[cfg(feature = "record")]
         Some(Command::Now(args)) => now::run(&args),
         #[cfg(feature = "record")]
-        Some(Command::Top(args)) => protocol::top::run(&args),
+        Some(Command::Top(args)) => top::run(&args),
         #[cfg(feature = "record")]
-        Some(Command::Events(args)) => protocol::events::run(&args),
+        Some(Command::Events(args)) => events::run(&args),
         #[cfg(feature = "record")]
         Some(Command::Watch(args)) => watch::run(&args),
-        Some(Command::Generate(args)) => generate::run(&args),
+        Some(Command::Generate(args)) => generate::run(&args, Cli::command()),
         #[cfg(feature = "record")]
         None => trace::run(&cli.trace),
         #[cfg(not(feature = "record"))]
         None => anyhow::bail!("this build cannot trace; rebuild it with the `record` feature"),
-    }
-}
-
-/// One line on standard error. After a hang-up that is gone, which must not cost the report.
-fn note(text: impl Display) {
-    let line = format!("{}\n", names::plain(&text.to_string()));
-    let _ = io::stderr().write_all(line.as_bytes());
-}
-
-/// Writes to standard output. A reader that has seen enough is no error.
-fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-    let mut out = io::BufWriter::new(io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            anyhow::bail!("cannot write to standard output: {error}; use -o FILE")
-        }
-        _ => Ok(()),
     }
 }

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::sync::LazyLock;
 
-use super::note;
 use crate::capture::Redactor;
+use crate::console::note;
 
 const KEY_VARIABLE: &str = "OFFWAKE_NFS_REDACT_KEY";
 

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::args::OutputArgs;
 use super::filters::FilterArgs;
-use super::{deliver, load};
+use super::load;
+use super::output_flags::OutputArgs;
 use crate::capture::Capture;
+use crate::deliver;
 
 #[derive(Debug, Args)]
 pub struct ReportArgs {
@@ -41,7 +42,7 @@ impl ReportArgs {
         }
         if !self.debug_dirs.is_empty() {
             let (found, all) = crate::symbolize::rename(&mut capture, &self.debug_dirs);
-            super::note(format_args!(
+            crate::console::note(format_args!(
                 "Found debug files for {found} of the capture's {all} binaries with a build id."
             ));
         }
@@ -55,7 +56,7 @@ impl ReportArgs {
 }
 
 pub fn run(args: &ReportArgs) -> Result<()> {
-    let view = args.filters.view(&args.output);
+    let view = args.filters.view(&args.output)?;
     // The process ends next, so freeing a large capture piece by piece would only waste time.
     let capture = ManuallyDrop::new(args.renamed(load::merged(&args.inputs, &view)?)?);
     deliver::check_files(&args.output.files)?;

@@ -5,9 +5,29 @@ use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
 
-use super::args::OutputFile;
 use crate::analysis::cause::Cause;
+use crate::deliver::OutputFile;
 use crate::output::Format;
+
+/// Flags that don't go together. The program ends as it does for one that clap refuses.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadUsage(pub String);
+
+/// Fails with `BadUsage` unless the flags are `right`.
+pub fn usage(right: bool, otherwise: impl Into<String>) -> Result<(), BadUsage> {
+    right
+        .then_some(())
+        .ok_or_else(|| BadUsage(otherwise.into()))
+}
+
+pub fn check_bounds(min_ns: Option<u64>, max_ns: Option<u64>) -> Result<(), BadUsage> {
+    let are_in_order = min_ns.unwrap_or(0) <= max_ns.unwrap_or(u64::MAX);
+    usage(
+        are_in_order,
+        "-m is longer than -M, so no wait could match; swap them",
+    )
+}
 
 pub fn cause() -> impl TypedValueParser<Value = Cause> {
     PossibleValuesParser::new(Cause::all().map(Cause::id)).try_map(|id| {

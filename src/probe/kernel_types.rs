@@ -4,21 +4,24 @@ use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::Write;
 
-use ahash::AHashSet;
+use ahash::{AHashMap, AHashSet};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::btf::{self, Types};
 use super::decode::names::MANAGER_REASONS;
 use super::sys::types::{client_layout, rpc_layout};
-use super::tracepoints::{self, Changed};
-use crate::descriptor::path_through;
+use crate::host::descriptor::path_through;
 
-pub const CLIENT_MODULES: &[&str] = &["sunrpc", "nfs", "nfsv4"];
-pub const ALL_MODULES: &[&str] = &["sunrpc", "nfs", "nfsv4", "lockd", "nfsd"];
+/// Beside the types that the programs name.
+pub struct WantedTypes {
+    /// Those that are not loaded are passed over.
+    pub modules: &'static [&'static str],
+    pub tracepoints: Vec<&'static str>,
+}
 
 const DECLARATIONS: [&str; 2] = [
-    include_str!("../../bpf/kernel.h"),
-    include_str!("../../bpf/protocol/kernel.h"),
+    include_str!("../../bpf/core/kernel.h"),
+    include_str!("../../bpf/core/kernel_nfs.h"),
 ];
 /// The types that are asked about here, though no program names them.
 const UNDECLARED: [&str; 3] = ["bpf_prog", "bpf_ringbuf", "nfs4_client_state"];
@@ -44,7 +47,8 @@ pub struct KernelTypes {
     pub rpc_layout: Option<rpc_layout>,
     pub client_layout: Option<client_layout>,
     pub reason_masks: Option<ReasonMasks>,
-    pub changed_tracepoints: Changed,
+    /// For each tracepoint that BTF describes, the struct that each argument points to.
+    arguments: AHashMap<&'static str, Vec<String>>,
     pub lock_owners: LockOwners,
     pub lacks_ring_or_iterator: bool,
     /// Whether the ring buffer's lock spins even under PREEMPT_RT.
@@ -65,7 +69,7 @@ fn declared_names() -> impl Iterator<Item = &'static str> {
         })
 }
 
-/// Fills a layout of bpf/shared.h, whose members are named after the kernel's types and fields.
+/// Fills a layout of bpf/core/shared.h, whose members are named after the kernel's types and fields.
 macro_rules! layout {
     ($types:ident, $layout:ident: $($structure:ident { $($field:ident),* }),*) => {{
         let mut layout = $layout::default();
@@ -129,9 +133,13 @@ fn slim_file(types: &Types) -> Option<(File, CString)> {
 }
 
 impl KernelTypes {
-    /// Of the kernel, and of those of these modules that are loaded.
-    pub fn read(modules: &[&str]) -> Self {
-        let typedefs = tracepoints::typedefs();
+    pub fn read(
+        WantedTypes {
+            modules,
+            tracepoints,
+        }: &WantedTypes,
+    ) -> Self {
+        let typedefs = Vec::from_iter(tracepoints.iter().map(|name| format!("btf_trace_{name}")));
         let mut wanted: AHashSet<&[u8]> = declared_names()
             .chain(UNDECLARED)
             .map(str::as_bytes)
@@ -147,7 +155,9 @@ impl KernelTypes {
             rpc_layout: read_rpc_layout(&types),
             client_layout: read_client_layout(&types),
             reason_masks: read_reason_masks(&types),
-            changed_tracepoints: Changed::find(&types),
+            arguments: (tracepoints.iter().zip(&typedefs))
+                .filter_map(|(&name, typedef)| Some((name, types.arguments(typedef)?)))
+                .collect(),
             lock_owners: match (
                 has_field("rw_semaphore", "owner"),
                 has_field("rw_semaphore", "rwbase"),
@@ -156,11 +166,25 @@ impl KernelTypes {
                 (_, true) => LockOwners::Writers,
                 _ => LockOwners::None,
             },
-            lacks_ring_or_iterator: !types.has("bpf_ringbuf") || !types.has("bpf_iter__task"),
+            lacks_ring_or_iterator: !["bpf_ringbuf", "bpf_iter__task", "bpf_iter__bpf_map_elem"]
+                .into_iter()
+                .all(|name| types.has(name)),
             ring_lock_is_raw: ring_lock.is_some_and(|lock| lock != "spinlock"),
             reenters_programs: !has_field("bpf_prog", "active"),
             has_server_types: types.has("svc_fh"),
         }
+    }
+
+    /// `expected` is as in `Hook::Tracepoint`. Without BTF the kernel checks only their number.
+    pub fn has_other_arguments(&self, tracepoint: &str, expected: &str) -> bool {
+        let expected = Vec::from_iter(
+            expected
+                .split_whitespace()
+                .map(|name| name.trim_matches('_')),
+        );
+        // The first is the probe's own data.
+        (self.arguments.get(tracepoint))
+            .is_some_and(|actual| !actual.iter().skip(1).take(expected.len()).eq(expected))
     }
 
     /// Where libbpf finds the types that the programs name, for as long as this value lives.

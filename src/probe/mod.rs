@@ -1,31 +1,34 @@
-//! All talk with the kernel.
+//! Loads the BPF programs, and turns what they report into records.
 
 mod attach;
 mod btf;
+mod configure;
+mod configure_operations;
 mod decode;
-mod drain;
-mod features;
-mod gap;
-mod host;
+mod facts;
+mod family;
+mod findings;
+mod gaps;
+mod iterators;
 mod kernel_types;
 mod load;
+mod modules;
 mod plan;
-pub mod procfs;
-pub mod protocol;
+mod probes;
 mod ranges;
 mod refusal;
 mod request;
-mod running;
-mod sleeper;
+mod stack_memos;
+mod stream;
 mod sys;
 mod tables;
-mod tracepoints;
 
-pub use drain::Probes;
-pub use gap::Gap;
-pub use host::{HostFacts, Lack};
-pub use kernel_types::CLIENT_MODULES;
-pub use load::with_probes;
+#[cfg(test)]
+pub use decode::Decoder;
+pub use decode::ops::parse as parse_operation;
+pub use findings::{Finding, findings};
+pub use gaps::Gap;
+pub use probes::Probes;
 pub use request::{
-    Cgroup, Chosen, CommPattern, Counted, Entry, Request, Selection, Threads, Unwind,
+    Chosen, CommPattern, Counted, Entry, Purpose, Query, Request, Selection, Threads, Unwind,
 };

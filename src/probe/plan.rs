@@ -1,21 +1,20 @@
-//! Chooses the programs to load. Pure, so that each kernel's quirks are one row in a test.
+//! A request, and what this host can do for it. Pure, so that each kernel is one row in a test.
 
 use anyhow::{Result, bail};
 
-use super::{HostFacts, Request};
+use super::facts::{HostFacts, Lack};
+use super::request::{Purpose, Query, Request};
 use crate::capture::Scope;
 use crate::recording::{KernelSymbols, OPEN_CALLS};
 
 const MIN_TASK_CAPACITY: u32 = 4096;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
-    pub preempt_count: bool,
-    pub kprobes: bool,
+    /// Its symbols and types are read again when a module loads.
+    pub host: HostFacts,
+    pub request: Request,
     /// Whether to look for the files, locks and RPCs behind waits.
     pub nfs_details: bool,
-    pub typed_helpers: bool,
-    pub trampolines: bool,
     /// The function to time opens by.
     pub open_call: Option<&'static str>,
     pub task_capacity: u32,
@@ -34,10 +33,18 @@ fn nearest_names<'a>(symbols: &'a KernelSymbols, wanted: &str) -> Vec<&'a str> {
     scored.into_iter().take(3).map(|(_, name)| name).collect()
 }
 
-pub fn plan(host: &HostFacts, request: &Request) -> Result<Plan> {
-    if let Some(&lack) = host.lacks.first() {
-        bail!(lack);
+fn check_side(host: &HostFacts, query: &Query) -> Result<()> {
+    match (query.on_server, host.has_client, host.has_server) {
+        (true, _, false) => bail!("nfsd is not loaded here; start the server, or drop --nfsd"),
+        (false, false, true) => {
+            bail!("the NFS client is not loaded here; for the server use --nfsd")
+        }
+        (false, false, _) => bail!("the NFS client is not loaded here; mount something first"),
+        _ => Ok(()),
     }
+}
+
+fn check_functions(host: &HostFacts, request: &Request) -> Result<()> {
     let symbols = &host.symbols;
     if let Scope::Inside(function) = &request.scope
         && !symbols.has(function)
@@ -65,27 +72,56 @@ pub fn plan(host: &HostFacts, request: &Request) -> Result<Plan> {
             bail!("this kernel has no kprobes, so {function} can't be counted; drop it");
         }
     }
-    let nfs_details = request.scope.is_nfs() || request.awaits_nfs || symbols.has_nfs_client();
-    let kprobes = host.kprobes && !request.snapshot;
-    let wants_opens = request.scope.is_nfs() || request.sample_ns.is_some() && nfs_details;
-    let time_opens = wants_opens && kprobes;
-    Ok(Plan {
-        preempt_count: host.has_preempt_count(),
-        kprobes,
-        nfs_details,
-        typed_helpers: host.has_typed_helpers(),
-        trampolines: host.has_safe_trampolines(),
-        open_call: OPEN_CALLS
-            .into_iter()
-            .find(|call| time_opens && symbols.has(call)),
-        task_capacity: (request.task_capacity).unwrap_or(MIN_TASK_CAPACITY.max(2 * host.threads)),
-    })
+    Ok(())
+}
+
+impl Plan {
+    pub fn new(host: HostFacts, request: Request) -> Result<Self> {
+        // Operations have no stacks, and so need no addresses.
+        let matters = |lack: &&Lack| **lack != Lack::Kallsyms || request.query().is_none();
+        if let Some(&lack) = host.lacks.iter().find(matters) {
+            bail!(lack);
+        }
+        match request.query() {
+            Some(query) => check_side(&host, query)?,
+            None => check_functions(&host, &request)?,
+        }
+        let is_watch = matches!(request.purpose, Purpose::Watch);
+        let usual_capacity = MIN_TASK_CAPACITY.max(2 * host.threads);
+        let mut plan = Self {
+            nfs_details: request.scope.is_nfs() || is_watch || host.symbols.has_nfs_client(),
+            open_call: None,
+            task_capacity: request.task_capacity.unwrap_or(usual_capacity),
+            host,
+            request,
+        };
+        let wants_opens = plan.request.scope.is_nfs() || plan.request.sample_ns.is_some();
+        if wants_opens && plan.traces_nfs() && plan.host.kprobes {
+            plan.open_call = OPEN_CALLS
+                .into_iter()
+                .find(|call| plan.host.symbols.has(call));
+        }
+        Ok(plan)
+    }
+
+    /// Whether waits are followed as they happen.
+    pub fn traces(&self) -> bool {
+        matches!(self.request.purpose, Purpose::Trace | Purpose::Watch)
+    }
+
+    pub fn traces_nfs(&self) -> bool {
+        self.traces() && self.nfs_details
+    }
+
+    /// Whether operations are wanted, by a query that passes the test.
+    pub fn queries(&self, test: impl FnOnce(&Query) -> bool) -> bool {
+        self.request.query().is_some_and(test)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::probe::Lack;
 
     fn host(kallsyms: &[&str], kprobes: bool) -> HostFacts {
         let lines: String = kallsyms
@@ -94,13 +130,10 @@ mod tests {
             .collect();
         let symbols = KernelSymbols::parse(lines.as_bytes()).unwrap().into();
         HostFacts {
-            lacks: vec![],
             symbols,
             kprobes,
-            module_btf: true,
-            types: Default::default(),
             threads: 3000,
-            modules: 0,
+            ..HostFacts::default()
         }
     }
 
@@ -130,9 +163,13 @@ mod tests {
                 (false, true, Some("do_file_open")),
             ),
         ] {
-            let plan = plan(&host, &Request::default()).unwrap();
+            let plan = Plan::new(host, Request::default()).unwrap();
             assert_eq!(
-                (plan.preempt_count, plan.typed_helpers, plan.open_call),
+                (
+                    plan.host.has_preempt_count(),
+                    plan.host.has_typed_helpers(),
+                    plan.open_call
+                ),
                 wanted
             );
             assert_eq!(plan.task_capacity, 6000);
@@ -148,10 +185,7 @@ mod tests {
         ] {
             let mut host = host(&[kallsyms], true);
             host.types.reenters_programs = reenters;
-            assert_eq!(
-                plan(&host, &Request::default()).unwrap().trampolines,
-                wanted
-            );
+            assert_eq!(host.has_safe_trampolines(), wanted);
         }
     }
 
@@ -161,7 +195,7 @@ mod tests {
             lacks: vec![Lack::Btf, Lack::Kallsyms],
             ..host(&[], true)
         };
-        let error = plan(&host, &Request::default()).unwrap_err();
+        let error = Plan::new(host, Request::default()).err().unwrap();
         assert_eq!(error.downcast_ref(), Some(&Lack::Btf));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::attach::HINTED_FUNCTIONS;
+use super::family::hinted_functions;
 use super::sys::types::{frame_class, range};
 use crate::capture::Scope;
 use crate::recording::{KernelSymbols, OPEN_CALLS, OPEN_FUNCTION, Symbol};
@@ -66,14 +66,14 @@ fn nfs_text(symbols: &KernelSymbols) -> Vec<Range<u64>> {
     runs
 }
 
-fn class_of(symbol: &Symbol, scope_function: &str) -> Option<frame_class> {
+fn class_of(symbol: &Symbol, scope_function: &str, hinted: &[&str]) -> Option<frame_class> {
     Some(match symbol {
         _ if symbol.is(scope_function) => frame_class::CLASS_SCOPE,
         _ if symbol.is_idle_nfs_thread() => frame_class::CLASS_IDLE,
         _ if symbol.is("nfs4_run_state_manager") => frame_class::CLASS_MANAGER,
         _ if symbol.is("rpc_wait_bit_killable") => frame_class::CLASS_RPC_WAIT,
         _ if OPEN_CALLS.iter().any(|call| symbol.is(call)) => frame_class::CLASS_OPEN_CALL,
-        _ if HINTED_FUNCTIONS.contains(&symbol.name) => frame_class::CLASS_HINTED,
+        _ if hinted.contains(&symbol.name) => frame_class::CLASS_HINTED,
         _ => return None,
     })
 }
@@ -84,8 +84,9 @@ pub fn classes(symbols: &KernelSymbols, scope: &Scope) -> Vec<range> {
         Scope::Inside(function) => function,
         _ => OPEN_FUNCTION,
     };
+    let hinted = hinted_functions();
     let functions = symbols.iter().filter_map(|symbol| {
-        class_of(&symbol, scope_function).map(|class| classed(symbol.range, class))
+        class_of(&symbol, scope_function, &hinted).map(|class| classed(symbol.range, class))
     });
     let nfs = nfs_text(symbols)
         .into_iter()

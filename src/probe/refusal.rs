@@ -1,13 +1,15 @@
-//! Says why the kernel refused a program, and goes on without it where that is possible.
+//! Says why the kernel refused a program.
 
 use std::sync::Mutex;
 
 use anyhow::{Result, anyhow, bail};
 use libbpf_rs::libbpf_sys::bpf_object_open_opts;
-use libbpf_rs::{ErrorKind, OpenObject, PrintLevel};
+use libbpf_rs::{ErrorKind, PrintLevel};
 
+use super::facts::Lack;
+use super::family::Family;
+use super::gaps::Gap;
 use super::kernel_types::KernelTypes;
-use super::{Gap, Lack};
 
 const VERIFIER_LOG: &str = "PROG LOAD LOG";
 /// The verifier's BPF_LOG_STATS.
@@ -47,28 +49,6 @@ pub fn prepare_to_load(types: &KernelTypes) -> bpf_object_open_opts {
         btf_custom_path: types.slim_path(),
         kernel_log_level: if wants_counts { LOG_STATISTICS } else { 0 },
         ..Default::default()
-    }
-}
-
-/// Programs that are of no use without each other.
-#[derive(Clone, Copy)]
-pub struct Feature {
-    /// Completes "the probe for".
-    pub subject: &'static str,
-    /// `*` at the end matches any ending.
-    pub programs: &'static [&'static str],
-    /// What is unknown without it, or what still works.
-    pub without: &'static str,
-}
-
-impl Feature {
-    fn has(&self, program: &str) -> bool {
-        self.programs
-            .iter()
-            .any(|name| match name.strip_suffix('*') {
-                Some(prefix) => program.starts_with(prefix),
-                None => program == *name,
-            })
     }
 }
 
@@ -129,65 +109,25 @@ fn fault_of_host(error: &libbpf_rs::Error, log: &str) -> Option<anyhow::Error> {
     })
 }
 
-/// The features that the kernel has refused so far.
-#[derive(Default)]
-pub struct Refused(Vec<(Feature, String)>);
-
-impl Refused {
-    /// Notes the feature whose program failed to load, or fails if it is one of the `needed`.
-    pub fn add(
-        &mut self,
-        error: &libbpf_rs::Error,
-        needed: &[Feature],
-        optional: &[Feature],
-    ) -> Result<()> {
-        let log = take_log();
-        if let Some(fault) = fault_of_host(error, &log) {
-            return Err(fault);
-        }
-        let reason = verifiers_reason(&log).unwrap_or_else(|| error.to_string());
-        let program = refused_program(&log).unwrap_or_default();
-        let words = |Feature {
-                         subject, without, ..
-                     }: &Feature| {
-            format!("kernel refused the probe for {subject}: {reason}. {without}")
-        };
-        if let Some(feature) = needed.iter().find(|feature| feature.has(program)) {
-            bail!("the {}", words(feature));
-        }
-        match optional.iter().find(|feature| feature.has(program)) {
-            Some(feature) if !self.has(program) => {
-                self.0.push((*feature, format!("The {}", words(feature))))
-            }
-            _ => bail!(
-                "the kernel refused the probes: {reason}. `now` and `explain` still work, \
-                 and OFFWAKE_DEBUG=1 shows the whole refusal"
-            ),
-        }
-        Ok(())
+/// Which of the families failed to load, and what that costs. Fails if there is no going on.
+pub fn explain(
+    error: &libbpf_rs::Error,
+    families: &[&'static Family],
+) -> Result<(&'static Family, Gap)> {
+    let log = take_log();
+    if let Some(fault) = fault_of_host(error, &log) {
+        return Err(fault);
     }
-
-    pub fn has(&self, program: &str) -> bool {
-        self.0.iter().any(|(feature, _)| feature.has(program))
-    }
-
-    pub fn leave_out(&self, object: &mut OpenObject) {
-        for mut program in object.progs_mut() {
-            if self.has(&program.name().to_string_lossy()) {
-                program.set_autoload(false);
-            }
-        }
-    }
-
-    /// Of a feature and its substitute, which share a subject, only the later says what is left.
-    pub fn gaps(&self) -> Vec<Gap> {
-        let mut gaps: Vec<Gap> = Vec::new();
-        for (feature, note) in &self.0 {
-            gaps.retain(|gap| gap.subject != feature.subject);
-            gaps.push(Gap::new(feature.subject, note));
-        }
-        gaps
-    }
+    let reason = verifiers_reason(&log).unwrap_or_else(|| error.to_string());
+    let program = refused_program(&log).unwrap_or_default();
+    let Some(family) = families.iter().find(|family| family.has(program)) else {
+        bail!(
+            "the kernel refused the probes: {reason}. `now` and `explain` still work, \
+             and OFFWAKE_DEBUG=1 shows the whole refusal"
+        );
+    };
+    let failure = format!("kernel refused the probe for {}: {reason}", family.subject);
+    Ok((family, Gap::without(family, &failure)?))
 }
 
 #[cfg(test)]

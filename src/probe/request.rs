@@ -1,9 +1,25 @@
-//! What the user asked to trace.
+//! What the user asked to record.
 
-use crate::capture::Scope;
+use ipnet::IpNet;
+
+use crate::capture::{Dimension, Scope};
+use crate::host::cgroups::Cgroup;
+
+#[derive(Clone, Debug)]
+pub enum Purpose {
+    /// Every wait in the window.
+    Trace,
+    /// The latest waits, without an end. The state manager's count only as the time of the tasks
+    /// that it holds up, and NFS is awaited in any scope.
+    Watch,
+    /// Only a look at who is asleep, which attaches to nothing.
+    Now,
+    Operations(Query),
+}
 
 #[derive(Clone, Debug)]
 pub struct Request {
+    pub purpose: Purpose,
     pub scope: Scope,
     pub selection: Selection,
     pub user_stacks: bool,
@@ -13,12 +29,6 @@ pub struct Request {
     /// Sample running tasks at this interval.
     pub sample_ns: Option<u64>,
     pub counted: Vec<Counted>,
-    /// Count the state manager's waits only as the time of the tasks that it holds up.
-    pub manager_is_context: bool,
-    /// Be ready for NFS in any scope, though it is not loaded yet.
-    pub awaits_nfs: bool,
-    /// Only look at who is asleep, and attach to nothing.
-    pub snapshot: bool,
     pub min_block_ns: Option<u64>,
     pub max_block_ns: Option<u64>,
     pub state_mask: Option<u32>,
@@ -32,6 +42,7 @@ pub struct Request {
 impl Default for Request {
     fn default() -> Self {
         Self {
+            purpose: Purpose::Trace,
             scope: Scope::Open,
             selection: Selection::default(),
             user_stacks: true,
@@ -39,9 +50,6 @@ impl Default for Request {
             lines: false,
             sample_ns: None,
             counted: Vec::new(),
-            manager_is_context: false,
-            awaits_nfs: false,
-            snapshot: false,
             min_block_ns: None,
             max_block_ns: None,
             state_mask: None,
@@ -53,14 +61,65 @@ impl Default for Request {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+impl Request {
+    /// With no room for waits.
+    pub fn of_operations(query: Query) -> Self {
+        Self {
+            purpose: Purpose::Operations(query),
+            unwind: Unwind::FramePointers,
+            slow_ns: 0,
+            stack_capacity: 1,
+            pair_capacity: 1,
+            task_capacity: Some(1),
+            ..Self::default()
+        }
+    }
+
+    pub fn query(&self) -> Option<&Query> {
+        match &self.purpose {
+            Purpose::Operations(query) => Some(query),
+            _ => None,
+        }
+    }
+}
+
+/// Which operations to report, and how. One must pass every filter.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub on_server: bool,
+    /// Pass on each operation, rather than sums.
+    pub streams: bool,
+    pub operations: bool,
+    pub compounds: bool,
+    /// The labels to keep apart.
+    pub dimensions: Vec<Dimension>,
+    /// Of each of the kernel's two tables.
+    pub capacity: u32,
+    /// Names in upper case; none for all.
+    pub ops: Vec<String>,
+    pub peers: Vec<IpNet>,
+    pub errors_only: bool,
+    pub changes_only: bool,
+    pub min_latency_ns: u64,
+}
+
+impl Query {
+    pub const MOST_PEERS: usize = 8;
+
+    pub(super) fn wants_files(&self) -> bool {
+        self.keeps(Dimension::File) || self.keeps(Dimension::Export)
+    }
+
+    pub(super) fn keeps(&self, dimension: Dimension) -> bool {
+        self.dimensions.contains(&dimension)
+    }
+}
+
+/// Which user stacks are unwound from their tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unwind {
-    /// Only by frame pointers
-    #[value(name = "fp", alias = "frame-pointers")]
     FramePointers,
-    /// From .eh_frame for slow and unfinished waits, by frame pointers for the rest
     Slow,
-    /// From .eh_frame for every wait, waker and sample
     Full,
 }
 
@@ -145,12 +204,4 @@ impl CommPattern {
         mask[..length + usize::from(!self.0.ends_with('*'))].fill(0xff);
         (text, mask)
     }
-}
-
-/// A cgroup, with those below it.
-#[derive(Clone, Copy, Debug)]
-pub struct Cgroup {
-    pub id: u64,
-    /// In version 1's `pids` hierarchy.
-    pub is_v1: bool,
 }

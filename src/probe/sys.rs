@@ -17,39 +17,19 @@ mod skeleton {
 
 pub use skeleton::{OffwakeSkel, OffwakeSkelBuilder, OpenOffwakeSkel, types};
 
-#[allow(clippy::all)]
-pub mod protocol {
-    include!(concat!(env!("OUT_DIR"), "/protocol.skel.rs"));
-}
-use protocol::types as protocol_types;
-
 macro_rules! plain_data {
-    ($types:ident: $($name:ident),*) => {$(
+    ($($name:ident),*) => {$(
         // SAFETY: shared.h builds these from integers alone, and leaves no padding in them.
-        unsafe impl Zeroable for $types::$name {}
-        unsafe impl Pod for $types::$name {}
+        unsafe impl Zeroable for types::$name {}
+        unsafe impl Pod for types::$name {}
     )*};
 }
 
-plain_data!(protocol_types: labels, op_name, operation, path_event, sum, text_event);
-plain_data!(
-    types: change_event,
-    kernel_stack_event,
-    manager_event,
-    mapping_event,
-    snapshot_event,
-    stack_memo,
-    stack_memo_key,
-    open_event,
-    pair_key,
-    pair_total,
-    path_event,
-    rpc_status_event,
-    text_event,
-    thread,
-    user_stack_event,
-    wait_event
-);
+plain_data! {
+    change_event, kernel_stack_event, labels, manager_event, mapping_event, op_name, open_event,
+    operation, pair_key, pair_total, path_event, rpc_status_event, snapshot_event, stack_memo,
+    stack_memo_key, start_event, sum, text_event, tick_event, user_stack_event, wait_event
+}
 
 /// Reads a value whose unused end may have been cut off.
 pub fn from_bytes<T: Pod>(bytes: &[u8]) -> T {

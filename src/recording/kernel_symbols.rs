@@ -46,6 +46,11 @@ pub struct Symbol<'a> {
     pub range: Range<u64>,
 }
 
+/// Whether a symbol is where calls enter, rather than a part that the compiler split off.
+pub fn is_entry(symbol: &str) -> bool {
+    !symbol.contains(".cold") && !symbol.contains(".part")
+}
+
 impl Symbol<'_> {
     /// Whether this is `function`, or a part or copy of it such as `function.isra.0`.
     pub fn is(&self, function: &str) -> bool {
@@ -169,6 +174,11 @@ impl KernelSymbols {
             .filter(move |(_, entry)| self.name(entry).starts_with(function))
             .map(|(index, _)| self.symbol(index))
             .filter(move |symbol| symbol.is(function))
+    }
+
+    /// The function itself, which unlike its parts and copies has the arguments of its source.
+    pub fn exactly<'a>(&'a self, function: &'a str) -> Option<Symbol<'a>> {
+        self.named(function).find(|symbol| symbol.name == function)
     }
 
     pub fn has(&self, function: &str) -> bool {

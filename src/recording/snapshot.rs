@@ -1,11 +1,8 @@
 //! User stacks that have yet to be unwound.
 
-use std::time::Instant;
-
-use crossbeam_channel::Receiver;
 use serde::{Deserialize, Serialize};
 
-use super::{Id, StackRef};
+use super::names::{Id, StackRef};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Registers {
@@ -34,8 +31,11 @@ pub enum Memory {
     /// Another snapshot of the same id is to follow.
     Promised,
     Copied(StackCopy),
-    /// It is being read, and is worth waiting for until then.
-    Coming(Receiver<StackCopy>, Instant),
+    /// It can be read from outside while the thread has been switched out no more often than this.
+    Asleep {
+        tid: u32,
+        switches: u64,
+    },
 }
 
 pub struct Snapshot {
@@ -51,7 +51,7 @@ pub struct Snapshot {
 }
 
 /// How to recognize a stack without unwinding it.
-pub struct Lesson {
+pub struct StackLayout {
     pub space: Id,
     pub registers: Registers,
     pub stack: Id,

@@ -5,23 +5,28 @@ use std::collections::BTreeMap;
 use ahash::AHashMap;
 use indexmap::IndexMap;
 
-use super::intern::{Interner, intern};
-use super::{Dictionary, kernel};
+use super::dictionary::Dictionary;
+use super::kernel;
 use crate::capture::{
     Capture, File, FileId, Frame, FrameId, Lock, Loss, LossKind, ManagerRun, Meta, Mount, Open,
-    Pair, PairId, Role, Rpc, RpcDetail, Side, Slice, StackId, StateEvent, Task, TaskId, Totals,
-    Wait, WakerKind,
+    Pair, PairId, Role, Rpc, RpcDetail, Side, Slice, StackId, StateEvent, Table, Task, TaskId,
+    Totals, Wait, WakerKind,
 };
+use crate::host::text::text;
 use crate::recording::{self as raw, End, Id, StackRef, Symbol};
+
+fn intern<T: std::hash::Hash + Eq>(table: &mut Table<T>, value: T) -> usize {
+    table.insert_full(value).0
+}
 
 pub struct Builder<'a> {
     names: &'a Dictionary,
     capture: Capture,
-    frames: Interner<Frame>,
-    stacks: Interner<Vec<FrameId>>,
-    tasks: Interner<Task>,
-    mounts: Interner<Mount>,
-    files: Interner<File>,
+    frames: Table<Frame>,
+    stacks: Table<Vec<FrameId>>,
+    tasks: Table<Task>,
+    mounts: Table<Mount>,
+    files: Table<File>,
     /// Each key's own totals stay zero.
     pairs: IndexMap<Pair, Totals, ahash::RandomState>,
     named_stacks: AHashMap<Id, StackId>,
@@ -29,18 +34,18 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(names: &'a Dictionary, meta: Meta) -> Self {
+    pub fn new(names: &'a Dictionary, meta: Meta) -> Self {
         Self {
             names,
             capture: Capture {
                 meta,
                 ..Capture::default()
             },
-            frames: Interner::default(),
-            stacks: Interner::default(),
-            tasks: Interner::default(),
+            frames: Table::default(),
+            stacks: Table::default(),
+            tasks: Table::default(),
             mounts: names.files.mounts().clone(),
-            files: Interner::default(),
+            files: Table::default(),
             pairs: IndexMap::default(),
             named_stacks: AHashMap::new(),
             losses: BTreeMap::new(),
@@ -58,7 +63,7 @@ impl<'a> Builder<'a> {
     fn task(&mut self, task: &raw::Task) -> TaskId {
         let name = self
             .text(task.full_name)
-            .unwrap_or_else(|| raw::text(&task.comm));
+            .unwrap_or_else(|| text(&task.comm));
         intern(
             &mut self.tasks,
             Task {
@@ -184,7 +189,7 @@ impl<'a> Builder<'a> {
         Some(())
     }
 
-    /// A slow wait whose user stack should have been unwound, and is cut for want of that.
+    /// A wait whose user stack should have been unwound, and is cut for want of that.
     fn missed_unwinding(&self, wait: &raw::Wait) -> bool {
         let is_slow = wait.blocked_ns >= self.capture.meta.slow_ns;
         let StackRef::Known(id) = self.names.snapshots.resolve(wait.pair.blocked.user) else {
@@ -197,8 +202,7 @@ impl<'a> Builder<'a> {
             .get(&id)
             .and_then(|&stack| self.stacks[stack].first());
         let effort = self.names.user.effort;
-        (effort.unwinds_slow_waits || effort.unwinds_every_wait && wait.began_earlier)
-            && is_slow
+        (effort.unwinds_slow_waits && is_slow || effort.unwinds_every_wait && wait.began_earlier)
             && wait.pair.role == Some(Role::InScope)
             && by_pointers
             && outermost.is_some_and(|&frame| self.frames[frame].name == Frame::TRUNCATED)

@@ -31,14 +31,12 @@ impl Dictionary {
     pub fn learn(&mut self, record: Record) -> Option<Record> {
         match record {
             Record::KernelSymbols(symbols) => self.kernel = symbols,
-            Record::Effort(effort) => self.user.effort = effort,
-            Record::Teach(lessons) => self.snapshots.lessons = Some(lessons),
             Record::Text(id, text) => drop(self.texts.insert(id, text)),
             Record::KernelStack(id, stack) => drop(self.kernel_stacks.insert(id, stack)),
             Record::UserStack(id, stack) => self.add_user_stack(id, stack),
             Record::Mapping(space, mapping) => self.snapshots.add_mapping(space, mapping),
             Record::Snapshot(snapshot) => {
-                let (id, stack) = self.snapshots.add(*snapshot, &mut self.user)?;
+                let (id, stack) = self.snapshots.add(&snapshot, &mut self.user)?;
                 self.add_user_stack(id, stack);
             }
             Record::File(id, file) => self.files.add(id, file),

@@ -2,9 +2,10 @@
 
 use ahash::{AHashMap, AHashSet};
 
-use super::intern::Interner;
-use crate::capture::Mount;
-use crate::recording::{File, Id, MountTable, split_source};
+use super::generations::Generations;
+use crate::capture::{Mount, Table};
+use crate::host::mounts::{MountTable, split_source};
+use crate::recording::{File, Id};
 
 /// Several times what the kernel side remembers having announced.
 const MAX_RECENT: usize = 10_000;
@@ -15,9 +16,8 @@ const MAX_MOUNT_TABLES: usize = 16;
 #[derive(Default)]
 pub struct Files {
     kept: AHashMap<Id, File>,
-    recent: AHashMap<Id, File>,
-    older: AHashMap<Id, File>,
-    mounts: Interner<Mount>,
+    recent: Generations<File>,
+    mounts: Table<Mount>,
     by_device: AHashMap<u32, Mount>,
     /// The server of each device's latest file.
     servers: AHashMap<u32, String>,
@@ -49,9 +49,7 @@ impl Files {
     }
 
     fn add_recent(&mut self, id: Id, file: File) {
-        if self.recent.len() >= MAX_RECENT {
-            self.older = std::mem::take(&mut self.recent);
-        }
+        self.recent.age_at(MAX_RECENT);
         self.recent.insert(id, file);
     }
 
@@ -59,7 +57,7 @@ impl Files {
     pub fn keep(&mut self, id: Id, is_slow: bool) -> bool {
         let room = if is_slow { MAX_KEPT_IF_SLOW } else { MAX_KEPT };
         if self.kept.len() < room
-            && let Some(file) = self.recent.remove(&id).or_else(|| self.older.remove(&id))
+            && let Some(file) = self.recent.remove(id)
         {
             self.kept.insert(id, file);
         }
@@ -75,18 +73,17 @@ impl Files {
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Id> {
-        let files = self.kept.iter().chain(&self.recent).chain(&self.older);
+        let files = self.kept.iter().chain(self.recent.iter());
         files.map(|file| *file.0)
     }
 
     /// Drops these files, and the list of mounts, which may have gone since. Files keep theirs.
     pub fn forget(&mut self, unused: &AHashSet<Id>) {
-        self.recent.retain(|id, _| !unused.contains(id));
-        self.older.retain(|id, _| !unused.contains(id));
+        self.recent.forget(unused);
         self.mounts.clear();
     }
 
-    pub fn mounts(&self) -> &Interner<Mount> {
+    pub fn mounts(&self) -> &Table<Mount> {
         &self.mounts
     }
 

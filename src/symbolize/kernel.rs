@@ -65,7 +65,7 @@ pub fn refine_waker(kind: WakerKind, symbols: &[Option<Symbol>]) -> WakerKind {
     }
 }
 
-/// As `role_of()` in bpf/waits.h, for a wait from just after an NFS module loaded.
+/// As `role_of()` in bpf/families/waits/wait.h, for a wait from just after an NFS module loaded.
 pub fn role(scope: &Scope, symbols: &[Option<Symbol>], has_nfs_file: bool) -> Option<Role> {
     let any = |test: &dyn Fn(&Symbol) -> bool| symbols.iter().flatten().any(test);
     let on_nfs = has_nfs_file

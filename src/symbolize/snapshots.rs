@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use ahash::{AHashMap, AHashSet};
-use crossbeam_channel::Sender;
+use ahash::AHashSet;
 
+use super::generations::Generations;
 use super::unwinder::{MAX_FRAMES, Start};
 use super::user::UserSymbols;
 use crate::recording::{
-    End, Id, Lesson, Mapping, Memory, Pair, Snapshot, Stack, StackCopy, StackRef, UserFrame,
+    End, Id, Mapping, Memory, Pair, Snapshot, Stack, StackCopy, StackLayout, StackRef, UserFrame,
 };
 
 /// Twice what the programs remember having announced.
@@ -17,44 +17,6 @@ const MAX_OUTCOMES: usize = 100_000;
 /// No id of a stack is lower.
 const FIRST_HASH: u64 = 3;
 
-/// Forgets the entries that have gone unused longest, many at a time.
-struct Generations<V> {
-    recent: AHashMap<Id, V>,
-    older: AHashMap<Id, V>,
-}
-
-impl<V> Default for Generations<V> {
-    fn default() -> Self {
-        Self {
-            recent: AHashMap::new(),
-            older: AHashMap::new(),
-        }
-    }
-}
-
-impl<V: Default> Generations<V> {
-    fn get(&self, id: Id) -> Option<&V> {
-        self.recent.get(&id).or_else(|| self.older.get(&id))
-    }
-
-    fn entry(&mut self, id: Id, most: usize) -> &mut V {
-        if self.recent.len() >= most {
-            self.older = std::mem::take(&mut self.recent);
-        }
-        let recent = self.recent.entry(id);
-        recent.or_insert_with(|| self.older.remove(&id).unwrap_or_default())
-    }
-
-    fn forget(&mut self, unused: &AHashSet<Id>) {
-        self.recent.retain(|id, _| !unused.contains(id));
-        self.older.retain(|id, _| !unused.contains(id));
-    }
-
-    fn iter(&self) -> impl Iterator<Item = (&Id, &V)> {
-        self.recent.iter().chain(&self.older)
-    }
-}
-
 #[derive(Default)]
 pub struct Snapshots {
     /// Each one's mappings, by their start.
@@ -62,7 +24,8 @@ pub struct Snapshots {
     /// The stack of each snapshot, and whether that is the last word.
     outcomes: Generations<Option<(StackRef, bool)>>,
     hasher: ahash::RandomState,
-    pub lessons: Option<Sender<Lesson>>,
+    /// Of the stacks that have been unwound, for the programs to recognize them by.
+    pub layouts: Vec<StackLayout>,
 }
 
 /// Also returns the place and the value of each return address.
@@ -117,28 +80,25 @@ impl Snapshots {
     /// Returns the stack, with its id, if it could be unwound.
     pub fn add(
         &mut self,
-        mut snapshot: Snapshot,
+        snapshot: &Snapshot,
         user: &mut UserSymbols,
     ) -> Option<(Id, Stack<UserFrame>)> {
-        let memory = std::mem::replace(&mut snapshot.memory, Memory::Promised);
         let outcome = self.outcomes.entry(snapshot.id, MAX_OUTCOMES);
         // An open's return brings a second copy, in case the first could not be read.
         if outcome.get_or_insert((snapshot.fallback, false)).1 {
             return None;
         }
-        let copy = match memory {
-            Memory::Promised => return None,
-            Memory::Copied(copy) => copy,
-            Memory::Coming(copies, deadline) => copies.recv_deadline(deadline).ok()?,
+        let Memory::Copied(copy) = &snapshot.memory else {
+            return None;
         };
         let space = self.spaces.entry(snapshot.space, MAX_SPACES);
-        let (stack, slots) = unwind(&snapshot, &copy, space, user);
+        let (stack, slots) = unwind(snapshot, copy, space, user);
         stack.frames.first()?;
         let id = self.hasher.hash_one(&stack) | FIRST_HASH;
         *outcome = Some((StackRef::Known(id), true));
-        if let Some(lessons) = self.lessons.as_ref().filter(|_| !snapshot.is_sample) {
+        if !snapshot.is_sample {
             let (space, registers) = (snapshot.space, snapshot.registers);
-            let _may_have_ended = lessons.send(Lesson {
+            self.layouts.push(StackLayout {
                 space,
                 registers,
                 stack: id,

@@ -1,23 +1,16 @@
-//! Names and unwinding for user stacks, asked of child processes that get only so long to answer.
-
-use std::io;
-use std::time::Duration;
+//! Names and unwinding for user stacks.
 
 use ahash::{AHashMap, AHashSet};
-use serde::de::DeserializeOwned;
 
-use super::reader::{JOB, Names, Place, Question};
+use super::reader::{Names, Place, Question};
+use super::readers::Readers;
 use super::unwinder::{Hop, Start, Unwinder};
 use crate::capture::{Frame, Loss, LossKind};
-use crate::child::Child;
-use crate::recording::{Binary, CodeSource, Effort, End, Id, Stack, StackCopy, UserFrame, text};
+use crate::host::text::text;
+use crate::recording::{Binary, CodeSource, End, Id, Stack, StackCopy, UserFrame};
 
-const LOCAL_PATIENCE: Duration = Duration::from_secs(10);
-const REMOTE_PATIENCE: Duration = Duration::from_secs(3);
 const USUAL_DWARF_BYTES: u64 = 32 << 20;
 const LARGE_DWARF_BYTES: u64 = 512 << 20;
-/// After this many readers have hung, no more are started.
-const MAX_HANGS: u32 = 3;
 /// A stack with one of these among its outermost frames lacks nothing of the program's.
 #[rustfmt::skip]
 const FIRST_FUNCTIONS: &[&str] = &[
@@ -25,62 +18,15 @@ const FIRST_FUNCTIONS: &[&str] = &[
     "clone3", "main", "runtime.goexit", "runtime.goexit.abi0", "start_thread",
 ];
 
-#[derive(Default)]
-pub struct Reader {
-    child: Option<Child>,
-    hangs: u32,
-}
-
-impl Reader {
-    /// Fails if the child hung or died.
-    pub fn ask<A: DeserializeOwned>(
-        &mut self,
-        question: &Question,
-        payload: &[u8],
-        patience: Duration,
-    ) -> io::Result<A> {
-        if self.hangs >= MAX_HANGS {
-            return Err(io::ErrorKind::TimedOut.into());
-        }
-        let child = self.child.take().map_or_else(|| Child::spawn(JOB), Ok)?;
-        let answer = child.ask(question, payload, patience);
-        match &answer {
-            Ok(_) => self.child = Some(child),
-            Err(error) => {
-                self.hangs += u32::from(error.kind() == io::ErrorKind::TimedOut);
-                child.kill();
-            }
-        }
-        answer
-    }
-}
-
-/// Apart, so that a dead mount does not cost the local reader its open files.
-#[derive(Default)]
-struct Readers {
-    local: Reader,
-    remote: Reader,
-    dead_devices: AHashSet<u32>,
-}
-
-impl Readers {
-    fn ask<A: DeserializeOwned>(
-        &mut self,
-        binary: &Binary,
-        question: &Question,
-        payload: &[u8],
-    ) -> io::Result<Option<A>> {
-        if !binary.is_remote {
-            return self.local.ask(question, payload, LOCAL_PATIENCE);
-        }
-        if self.dead_devices.contains(&binary.device) {
-            return Ok(None);
-        }
-        let answer = self.remote.ask(question, payload, REMOTE_PATIENCE);
-        let hung = (answer.as_ref()).is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
-        self.dead_devices.extend(hung.then_some(binary.device));
-        answer
-    }
+/// How much was asked of user stacks.
+#[derive(Clone, Copy, Default)]
+pub struct Effort {
+    /// A slow wait with a stack by frame pointers is then a loss.
+    pub unwinds_slow_waits: bool,
+    /// The programs then count those losses, but for waits that began before the trace.
+    pub unwinds_every_wait: bool,
+    pub reads_large_dwarf: bool,
+    pub reads_libc_dwarf: bool,
 }
 
 #[derive(Default)]
@@ -174,7 +120,10 @@ impl UserSymbols {
                     .collect(),
                 max_dwarf_bytes: module.max_dwarf_bytes(self.effort),
             };
-            match self.readers.ask::<Names>(&module.binary, &question, &[]) {
+            match self
+                .readers
+                .ask::<Names>(id, &module.binary, &question, &[])
+            {
                 Ok(Some(names)) => {
                     module.build_id = names.build_id;
                     return Some(names.places);
@@ -203,7 +152,7 @@ impl UserSymbols {
                 start,
                 bytes: rest.len(),
             };
-            let hop = self.readers.ask(&module.binary, &question, rest);
+            let hop = self.readers.ask(id, &module.binary, &question, rest);
             module.has_bad_tables = hop.is_err();
             hop.ok()?
         });

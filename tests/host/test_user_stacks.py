@@ -5,9 +5,12 @@ import random
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
+from benchmark.measure import family
+from stalls.harness import until
 from stalls.programs import PROJECT, WORKLOADS
 from support import parse_folded, run_tool, source_line, traced, tracing, until_blocked_in
 
@@ -74,8 +77,7 @@ def test_full_unwinding_recognizes_repeated_stacks_in_the_kernel(start):
             woken += pair["totals"]["waits"]
             whole += pair["totals"]["waits"] * outermost.get("module", "").endswith("libc.so.6")
     assert whole > 50_000  # far more than the snapshots that the trace may take
-    # The rest are counted, but for the players' first waits, which ended as the trace began.
-    assert woken - whole - 2 <= trace.json["losses"].get("unwind-missed", 0)
+    assert woken - whole <= trace.json["losses"].get("unwind-missed", 0)
 
 
 @pytest.mark.parametrize("unwind", ["slow", "full"])
@@ -123,6 +125,29 @@ def test_a_replaced_binary_keeps_its_own_names(start, fifo, tmp_path):
     workload = stuck(start, program, fifo)
     os.replace(shutil.copy(WORKLOADS / "spinner", tmp_path / "new"), program)
     assert has_calls(trace_of(workload).lines[-1].blocked)
+
+
+def test_another_users_binary_is_named_by_a_helper_without_roots_rights(start, fifo, tmp_path):
+    program = shutil.copy(WORKLOADS / "deep", tmp_path / "app")
+    os.chown(program, 1234, 1234)
+    os.chmod(program, 0o700)
+    workload = stuck(start, program, fifo)
+
+    def readers(tracer):
+        for helper in family(tracer.process.pid)[1:]:
+            maps = Path(f"/proc/{helper}/maps").read_text()
+            if str(program) in maps:
+                yield Path(f"/proc/{helper}/status").read_text()
+
+    with tracing("--scope", "all", "-p", workload.pid, "--count", "load_page") as trace:
+        until("the binary to be read", lambda: any(readers(trace.tracer)))
+        (status,) = readers(trace.tracer)
+    assert "Uid:\t65534\t1234\t65534\t1234" in status and "CapPrm:\t0000000000000000" in status
+    assert has_calls(trace.having("fifo_open")[-1].blocked) and not trace.json["losses"]
+
+    unable = "setpriv", "--bounding-set=-setuid"
+    unread = traced("--scope", "all", "-p", workload.pid, "200ms", prefix=unable)
+    assert unread.json["losses"]["symbols-unread"] == 1 and not unread.having("load_page")
 
 
 def test_a_broken_binary_costs_only_its_own_names(start, fifo, tmp_path):

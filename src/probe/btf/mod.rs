@@ -8,7 +8,7 @@ use std::fs;
 
 use ahash::AHashSet;
 
-use crate::recording::{text, until_nul};
+use crate::host::text::{text, until_nul};
 pub use slim::slim;
 
 pub const DIRECTORY: &str = "/sys/kernel/btf";

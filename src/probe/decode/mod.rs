@@ -1,38 +1,34 @@
 //! Turns the programs' bytes into records.
 
 pub mod names;
-mod opens;
+mod operations;
+pub mod ops;
 mod paths;
 mod snapshots;
-pub mod statuses;
+mod statuses;
 mod waits;
 
-pub use opens::unfinished_open;
-pub use waits::{settle_rpc, sum, unfinished_wait};
+use bytemuck::Pod;
 
+use super::request::Query;
 use super::sys::from_bytes;
 use super::sys::types::{self, event_kind, loss_id};
-use crate::capture::{Change, Loss, LossKind};
-use crate::recording::{End, ManagerRun, Record, Stack, StateEvent, UserFrame, text};
+use crate::capture::{Change, Loss, LossKind, OpenLatency};
+use crate::host::text::text;
+use crate::recording::{
+    Counters, End, ManagerRun, Record, RpcStatus, Stack, StateEvent, TimelineItem, UserFrame,
+};
 
-#[derive(Clone, Copy)]
-pub struct Window {
-    pub start_ns: u64,
-    pub end_ns: u64,
+/// Each event starts with its kind.
+pub fn kind_of(bytes: &[u8]) -> event_kind {
+    event_kind(from_bytes::<u64>(bytes) as u32)
 }
 
-impl Window {
-    pub const UNOPENED: Self = Self {
-        start_ns: u64::MAX,
-        end_ns: u64::MAX,
-    };
-
-    /// How much of a stretch of time lies inside.
-    fn overlap_ns(self, from_ns: u64, to_ns: u64) -> u64 {
-        to_ns
-            .min(self.end_ns)
-            .saturating_sub(from_ns.max(self.start_ns))
-    }
+/// The keys and values that follow the kind.
+fn table<K: Pod, V: Pod>(bytes: &[u8]) -> impl Iterator<Item = (K, V)> {
+    let entries = bytes.get(size_of::<u64>()..).unwrap_or_default();
+    let entries = entries.chunks_exact(size_of::<K>() + size_of::<V>());
+    entries.map(|entry| (from_bytes(entry), from_bytes(&entry[size_of::<K>()..])))
 }
 
 /// A worker is named as `ps` names it: `kworker/u4:1-rpciod`.
@@ -69,89 +65,16 @@ fn change(event: &types::change_event) -> StateEvent {
     }
 }
 
-pub fn event(bytes: &[u8], window: Window) -> Option<Record> {
-    Some(match event_kind(from_bytes::<u64>(bytes) as u32) {
-        event_kind::EVENT_TEXT => {
-            let event: types::text_event = from_bytes(bytes);
-            Record::Text(event.id, kernel_text(&event))
-        }
-        event_kind::EVENT_KERNEL_STACK => {
-            let event: types::kernel_stack_event = from_bytes(bytes);
-            let frames = event.frames.get(..event.count as usize)?.to_vec();
-            Record::KernelStack(
-                event.id,
-                Stack {
-                    frames,
-                    end: if event.truncated == 0 {
-                        End::Reached
-                    } else {
-                        End::TooDeep
-                    },
-                },
-            )
-        }
-        event_kind::EVENT_USER_STACK => {
-            let event: types::user_stack_event = from_bytes(bytes);
-            let frames = (event.frames.get(..event.count as usize)?.iter())
-                .take_while(|frame| frame.binary != 0)
-                .map(|frame| UserFrame {
-                    binary: frame.binary,
-                    offset: frame.offset,
-                })
-                .collect();
-            Record::UserStack(
-                event.id,
-                Stack {
-                    frames,
-                    end: if event.truncated == 0 {
-                        End::PointersEnded
-                    } else {
-                        End::TooDeep
-                    },
-                },
-            )
-        }
-        event_kind::EVENT_FILE => {
-            let event: types::path_event = from_bytes(bytes);
-            Record::File(event.id, paths::file(&event))
-        }
-        event_kind::EVENT_BINARY => {
-            let event: types::path_event = from_bytes(bytes);
-            Record::Binary(event.id, paths::binary(&event))
-        }
-        event_kind::EVENT_WAIT => {
-            let event: types::wait_event = from_bytes(bytes);
-            Record::Wait(waits::wait(&event.wait, window).into())
-        }
-        event_kind::EVENT_OPEN => {
-            let event: types::open_event = from_bytes(bytes);
-            Record::Open(opens::open(&event.open, event.end_ns, window))
-        }
-        event_kind::EVENT_RPC_STATUS => {
-            let event: types::rpc_status_event = from_bytes(bytes);
-            let status = names::status(event.status);
-            Record::RpcStatus {
-                tid: event.tid,
-                wait_start_ns: event.wait_start_ns,
-                status,
-            }
-        }
-        event_kind::EVENT_MANAGER => {
-            let event: types::manager_event = from_bytes(bytes);
-            Record::ManagerRun(ManagerRun {
-                task: waits::task(&event.task),
-                at_ns: event.at_ns,
-                reasons: names::manager_reasons(event.reasons),
-            })
-        }
-        event_kind::EVENT_CHANGE => Record::Change(change(&from_bytes(bytes))),
-        event_kind::EVENT_MAPPING => snapshots::mapping(&from_bytes(bytes)),
-        event_kind::EVENT_SNAPSHOT => Record::Snapshot(snapshots::snapshot(bytes).into()),
-        _ => return None,
-    })
+fn stack<F>(frames: Vec<F>, truncated: u32, otherwise: End) -> Stack<F> {
+    let end = if truncated == 0 {
+        otherwise
+    } else {
+        End::TooDeep
+    };
+    Stack { frames, end }
 }
 
-pub fn losses(totals: &[types::loss_total]) -> Vec<Loss> {
+fn counters(counters: &types::counters) -> Counters {
     let kinds = [
         (loss_id::LOSS_PAIR_TABLE_FULL, LossKind::PairTableFull),
         (loss_id::LOSS_TASK_TABLE_FULL, LossKind::TaskTableFull),
@@ -159,14 +82,129 @@ pub fn losses(totals: &[types::loss_total]) -> Vec<Loss> {
         (loss_id::LOSS_OPEN_END_MISSED, LossKind::OpenEndMissed),
         (loss_id::LOSS_UNWIND_MISSED, LossKind::UnwindMissed),
         (loss_id::LOSS_PROBE_SKIPPED, LossKind::ProbeSkipped),
+        (
+            loss_id::LOSS_OPERATIONS_DROPPED,
+            LossKind::OperationsDropped,
+        ),
     ];
     let losses = kinds.map(|(id, kind)| {
-        let total = totals[id.0 as usize];
+        let types::loss_total { count, blocked_ns } = counters.losses[id.0 as usize];
         Loss {
             kind,
-            count: total.count,
-            blocked_ns: total.blocked_ns,
+            count,
+            blocked_ns,
         }
     });
-    losses.into()
+    let types::open_latency { log2_us, total_ns } = counters.open_latency;
+    let buckets = log2_us.iter().rposition(|&count| count > 0);
+    let log2_us = log2_us[..buckets.map_or(0, |last| last + 1)].into();
+    Counters {
+        losses: losses.into(),
+        open_latency: OpenLatency { log2_us, total_ns },
+        calls: counters.calls.into(),
+    }
+}
+
+pub struct Decoder {
+    query: Query,
+    /// Until the window opens, no time lies inside it.
+    start_ns: u64,
+    /// The wall clock at the kernel's time 0.
+    boot_unix_ns: i64,
+}
+
+impl Decoder {
+    /// `query` says what the fields of an operation hold.
+    pub fn new(query: Query) -> Self {
+        Self {
+            query,
+            start_ns: u64::MAX,
+            boot_unix_ns: 0,
+        }
+    }
+
+    pub fn decode(&mut self, bytes: &[u8]) -> Option<Record> {
+        let wait = || waits::wait(&from_bytes::<types::wait_event>(bytes).wait, self.start_ns);
+        let open = || waits::open(&from_bytes(bytes), self.start_ns);
+        let path = || from_bytes::<types::path_event>(bytes);
+        // Every event that explains an id has it second.
+        let [_, id] = from_bytes::<[u64; 2]>(bytes);
+        Some(match kind_of(bytes) {
+            event_kind::EVENT_START => {
+                let types::start_event {
+                    monotonic_ns,
+                    unix_ns,
+                    ..
+                } = from_bytes(bytes);
+                (self.start_ns, self.boot_unix_ns) = (monotonic_ns, unix_ns - monotonic_ns as i64);
+                Record::Start {
+                    monotonic_ns,
+                    unix_ns,
+                }
+            }
+            event_kind::EVENT_TEXT => Record::Text(id, kernel_text(&from_bytes(bytes))),
+            event_kind::EVENT_KERNEL_STACK => {
+                let event: types::kernel_stack_event = from_bytes(bytes);
+                let frames = event.frames.get(..event.count as usize)?.to_vec();
+                Record::KernelStack(id, stack(frames, event.truncated, End::Reached))
+            }
+            event_kind::EVENT_USER_STACK => {
+                let event: types::user_stack_event = from_bytes(bytes);
+                let frames = (event.frames.get(..event.count as usize)?.iter())
+                    .take_while(|frame| frame.binary != 0)
+                    .map(|&types::user_frame { binary, offset }| UserFrame { binary, offset });
+                Record::UserStack(
+                    id,
+                    stack(frames.collect(), event.truncated, End::PointersEnded),
+                )
+            }
+            event_kind::EVENT_FILE => Record::File(id, paths::file(&path())),
+            event_kind::EVENT_PATH => Record::Path(id, paths::unmounted(&path())),
+            event_kind::EVENT_BINARY => Record::Binary(id, paths::binary(&path())),
+            event_kind::EVENT_MAPPING => {
+                Record::Mapping(id, snapshots::mapping(&from_bytes(bytes)))
+            }
+            event_kind::EVENT_SNAPSHOT => Record::Snapshot(snapshots::snapshot(bytes).into()),
+            event_kind::EVENT_WAIT => Record::Finished(wait()),
+            event_kind::EVENT_OPEN => Record::Finished(open()),
+            event_kind::EVENT_UNFINISHED_WAIT => Record::Unfinished(wait()),
+            event_kind::EVENT_UNFINISHED_OPEN => Record::Unfinished(open()),
+            event_kind::EVENT_RPC_STATUS => {
+                let event: types::rpc_status_event = from_bytes(bytes);
+                Record::RpcStatus(RpcStatus {
+                    tid: event.tid,
+                    wait_start_ns: event.wait_start_ns,
+                    status: names::status(event.status),
+                })
+            }
+            event_kind::EVENT_MANAGER => {
+                let event: types::manager_event = from_bytes(bytes);
+                Record::Finished(TimelineItem::ManagerRun(ManagerRun {
+                    task: waits::task(&event.task),
+                    at_ns: event.at_ns,
+                    reasons: names::manager_reasons(event.reasons),
+                }))
+            }
+            event_kind::EVENT_CHANGE => {
+                Record::Finished(TimelineItem::Change(change(&from_bytes(bytes))))
+            }
+            event_kind::EVENT_OPERATION => {
+                let operation =
+                    operations::operation(&from_bytes(bytes), &self.query, self.boot_unix_ns);
+                Record::Operation(operation.into())
+            }
+            event_kind::EVENT_PAIR_SUMS => Record::PairSums(table(bytes).map(waits::sum).collect()),
+            event_kind::EVENT_OPERATION_SUMS => {
+                Record::OperationSums(operations::sums(table(bytes), &self.query))
+            }
+            event_kind::EVENT_TICK => {
+                let event: types::tick_event = from_bytes(bytes);
+                Record::Tick {
+                    end_ns: event.end_ns,
+                    counters: counters(&event.counters),
+                }
+            }
+            _ => return None,
+        })
+    }
 }

@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use crate::probe::sys::types::{code_source, path_event};
-use crate::recording::{Binary, CodeSource, File, text};
+use crate::host::text::text;
+use crate::probe::sys::types::{code_source, path_end, path_event};
+use crate::recording::{Binary, CodeSource, File, PathEnd, UnmountedPath};
 
 /// NFS, FUSE, CIFS, SMB2, Ceph and AFS: filesystems whose reads may never return.
 const REMOTE_MAGICS: [u32; 6] = [
@@ -18,7 +19,7 @@ fn join(event: &path_event, skip: usize) -> Vec<u8> {
         .split(|&byte| byte == 0)
         .take_while(|name| !name.is_empty());
     let names: Vec<_> = names.skip(skip).filter(|name| *name != b"/").collect();
-    let mut path = if event.complete == 0 {
+    let mut path = if path_end(event.end.into()) != path_end::PATH_AT_ROOT {
         "…".into()
     } else {
         Vec::new()
@@ -36,6 +37,21 @@ pub fn file(event: &path_event) -> File {
         mount_point: text(&join(event, event.names_in_mount as usize)),
         source: text(&event.source),
         device: event.device,
+        pid: event.pid,
+    }
+}
+
+pub fn unmounted(event: &path_event) -> UnmountedPath {
+    UnmountedPath {
+        path: text(&join(event, 0)),
+        end: match path_end(event.end.into()) {
+            path_end::PATH_AT_ROOT => PathEnd::Root,
+            path_end::PATH_CUT => PathEnd::TooLong,
+            _ => PathEnd::Disconnected,
+        },
+        source: text(&event.source),
+        device: event.device,
+        inode: event.inode,
         pid: event.pid,
     }
 }

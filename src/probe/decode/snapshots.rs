@@ -1,29 +1,29 @@
 //! Snapshots of user stacks, and the mappings that they are unwound by.
 
 use super::waits;
-use crate::probe::sleeper;
 use crate::probe::sys::from_bytes;
 use crate::probe::sys::types::{self, snapshot_form};
-use crate::recording::{Mapping, Memory, Record, Registers, Snapshot, StackCopy, StackRef};
+use crate::recording::{Mapping, Memory, Registers, Snapshot, StackCopy, StackRef};
 
-pub fn mapping(event: &types::mapping_event) -> Record {
-    let mapping = Mapping {
+pub fn mapping(event: &types::mapping_event) -> Mapping {
+    Mapping {
         start: event.start,
         end: event.end,
         offset: event.offset,
         binary: event.binary,
-    };
-    Record::Mapping(event.space, mapping)
+    }
 }
 
-/// Starts to read a sleeper's memory at once, as it may wake.
 pub fn snapshot(bytes: &[u8]) -> Snapshot {
     let event: types::snapshot_event = from_bytes(bytes);
     let types::user_registers { ip, sp, lr, fp } = event.registers;
     let (memory, fallback) = match snapshot_form(event.form) {
         snapshot_form::SNAPSHOT_PROMISED => (Memory::Promised, waits::stack(event.fallback)),
         snapshot_form::SNAPSHOT_OF_SLEEPER => (
-            sleeper::read_stack(event.tid, event.switches, sp),
+            Memory::Asleep {
+                tid: event.tid,
+                switches: event.switches,
+            },
             waits::stack(event.fallback),
         ),
         _ => {

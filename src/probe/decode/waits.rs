@@ -1,10 +1,10 @@
-//! Pairs and single waits.
+//! Pairs, single waits and slow opens.
 
-use super::{Window, names};
+use super::names;
 use crate::capture::{Role, RpcStage, Totals, WakerKind};
-use crate::probe::Request;
-use crate::probe::sys::types::{self, phase, role, rpc_flag, stack_id, wait_flag, waker_kind};
-use crate::recording::{Pair, Rpc, Side, StackRef, Task, Wait, until_nul};
+use crate::host::text::until_nul;
+use crate::probe::sys::types::{self, open_flag, role, rpc_flag, stack_id, wait_flag, waker_kind};
+use crate::recording::{Open, Pair, Rpc, Side, StackRef, Task, TimelineItem, Wait};
 
 /// In the order of `enum rpc_stage`.
 const STAGES: [RpcStage; types::rpc_stage::STAGES.0 as usize] = [
@@ -48,7 +48,7 @@ fn side(side: &types::side, is_task: bool) -> Side {
     }
 }
 
-pub fn pair(key: &types::pair_key) -> Pair {
+fn pair(key: &types::pair_key) -> Pair {
     let kind = match waker_kind(key.waker_kind.into()) {
         waker_kind::WAKER_TASK => WakerKind::Task,
         waker_kind::WAKER_SOFTIRQ => WakerKind::Softirq,
@@ -79,8 +79,8 @@ pub fn pair(key: &types::pair_key) -> Pair {
     }
 }
 
-pub fn sum(key: &types::pair_key, total: &types::pair_total) -> (Pair, Totals) {
-    let pair = pair(key);
+pub fn sum((key, total): (types::pair_key, types::pair_total)) -> (Pair, Totals) {
+    let pair = pair(&key);
     let totals = match pair.waker_kind {
         WakerKind::Running => Totals {
             running_ns: total.blocked_ns,
@@ -115,63 +115,36 @@ fn rpc(record: &types::rpc_record, end_ns: u64) -> Rpc {
     }
 }
 
-pub fn wait(wait: &types::wait, window: Window) -> Wait {
+/// Cut to the window, which opened at `since_ns`.
+pub fn wait(wait: &types::wait, since_ns: u64) -> TimelineItem {
     let adopted = wait.flags & u64::from(wait_flag::WAIT_BEGAN_EARLIER.0) != 0;
-    Wait {
+    TimelineItem::Wait(Box::new(Wait {
         pair: pair(&wait.key),
-        start_ns: wait.start_ns.max(window.start_ns),
+        start_ns: wait.start_ns.max(since_ns),
         first_seen_ns: wait.start_ns,
-        blocked_ns: window.overlap_ns(wait.start_ns, wait.woke_ns),
-        runqueue_ns: window.overlap_ns(wait.woke_ns, wait.ran_ns),
-        began_earlier: adopted || wait.start_ns < window.start_ns,
+        blocked_ns: wait.woke_ns.saturating_sub(wait.start_ns.max(since_ns)),
+        runqueue_ns: wait.ran_ns.saturating_sub(wait.woke_ns.max(since_ns)),
+        began_earlier: adopted || wait.start_ns < since_ns,
         rpc: (wait.key.rpc_op != 0).then(|| rpc(&wait.rpc, wait.woke_ns)),
         wanted_lock: wait.wanted_lock,
         holder: (wait.holder.comm[0] != 0).then(|| task(&wait.holder)),
         held_lock: wait.held_lock,
-    }
+    }))
 }
 
-/// The thread's time off the CPU as the window closed, whatever its role.
-pub fn cut_off(thread: &types::thread, window: Window) -> Option<Wait> {
-    let mut raw = types::wait {
-        ran_ns: window.end_ns,
-        ..thread.wait
-    };
-    if thread.snapshot_of_ns == raw.start_ns {
-        raw.key.blocked.user_stack = thread.snapshot;
-    }
-    match phase(thread.phase) {
-        phase::PHASE_ASLEEP => {
-            raw.woke_ns = window.end_ns;
-            raw.key.waker_kind = waker_kind::WAKER_STILL_BLOCKED.0 as u8;
-        }
-        phase::PHASE_RUNNABLE => {}
-        _ => return None,
-    }
-    Some(wait(&raw, window))
-}
-
-/// As `cut_off`, if the programs would have counted it.
-pub fn unfinished_wait(thread: &types::thread, window: Window, request: &Request) -> Option<Wait> {
-    let wait =
-        cut_off(thread, window).filter(|_| role(thread.wait.key.role.into()) != role::ROLE_NONE)?;
-    let length_ns = match wait.pair.waker_kind {
-        WakerKind::Preempted => wait.runqueue_ns,
-        _ => wait.blocked_ns,
-    };
-    let wanted = request.min_block_ns.unwrap_or(1)..=request.max_block_ns.unwrap_or(u64::MAX);
-    (wait.pair.role == Some(Role::Context) || wanted.contains(&length_ns)).then_some(wait)
-}
-
-/// Books the present stage of the RPC that a thread awaits, as a closing census would have.
-pub fn settle_rpc(thread: &mut types::thread, window: Window) {
-    let stages = &mut thread.wait.rpc.stage_ns;
-    if thread.awaits_rpc != 0
-        && phase(thread.phase) == phase::PHASE_ASLEEP
-        && let Some(stage_ns) = stages.get_mut(thread.rpc_stage as usize)
-    {
-        *stage_ns += window.overlap_ns(thread.rpc_stage_since_ns, window.end_ns);
-        let longest = (0..).zip(*stages).max_by_key(|stage| stage.1);
-        thread.wait.key.rpc_stage = longest.map_or(0, |stage| stage.0);
-    }
+pub fn open(event: &types::open_event, since_ns: u64) -> TimelineItem {
+    let (call, start_ns) = (&event.open, event.open.start_ns.max(since_ns));
+    let has = |flag: open_flag| call.flags & flag.0 != 0;
+    let adopted = has(open_flag::OPEN_BEGAN_EARLIER);
+    TimelineItem::Open(Open {
+        task: task(&call.task),
+        file: call.file,
+        flags: (!adopted).then(|| names::open_flags(call.mode as i32)),
+        result: has(open_flag::OPEN_RETURNED).then(|| names::status(call.result)),
+        start_ns,
+        duration_ns: event.end_ns.saturating_sub(start_ns),
+        began_earlier: adopted || call.start_ns < since_ns,
+        blocked_ns: call.blocked_ns,
+        runqueue_ns: call.runqueue_ns,
+    })
 }

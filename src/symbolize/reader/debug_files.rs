@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use ahash::AHashMap;
 
-use super::elf::{Elf, open_plain_file};
+use super::elf::Elf;
+use super::plain_file::open_plain_file;
+use crate::host::owners;
 
 const MAX_ENTRIES_SEARCHED: usize = 50_000;
 
@@ -15,7 +17,7 @@ fn open(path: &Path) -> Option<Elf> {
 }
 
 /// In the layouts of /usr/lib/debug and of debuginfod's cache.
-pub fn by_build_id(directory: &Path, build_id: &str) -> Option<Elf> {
+fn by_build_id(directory: &Path, build_id: &str, open: fn(&Path) -> Option<Elf>) -> Option<Elf> {
     build_id
         .bytes()
         .all(|digit| digit.is_ascii_hexdigit())
@@ -27,6 +29,23 @@ pub fn by_build_id(directory: &Path, build_id: &str) -> Option<Elf> {
     ];
     let mut found = names.iter().filter_map(|name| open(&directory.join(name)));
     found.find(|elf| elf.build_id.as_deref() == Some(build_id))
+}
+
+/// Looks where the process would, and then where we would.
+pub fn with_debug_file(mut elf: Elf, pid: u32) -> Elf {
+    let open_trusted = |path: &Path| {
+        Elf::new(open_plain_file(path).filter(|file| owners::untrusted_owner(file).is_none())?)
+    };
+    if let Some(build_id) = elf.build_id.as_ref().filter(|_| elf.dwarf_bytes == 0) {
+        let roots = [
+            format!("/proc/{pid}/root/usr/lib/debug"),
+            "/usr/lib/debug".into(),
+        ];
+        let found =
+            (roots.iter()).find_map(|root| by_build_id(Path::new(root), build_id, open_trusted));
+        elf.debug_file = found.map(Box::new);
+    }
+    elf
 }
 
 /// Every ELF file below the directories, by build id; of several, the one with the most DWARF.
@@ -64,7 +83,7 @@ pub struct DebugFiles(Option<AHashMap<String, (u64, PathBuf)>>);
 impl DebugFiles {
     pub fn search(&mut self, directories: &[OsString], build_id: &str) -> Option<Elf> {
         let mut laid_out = directories.iter().map(Path::new);
-        (laid_out.find_map(|directory| by_build_id(directory, build_id))).or_else(|| {
+        (laid_out.find_map(|directory| by_build_id(directory, build_id, open))).or_else(|| {
             open(
                 &self
                     .0

@@ -2,16 +2,16 @@
 
 use std::fs::{self, File};
 use std::ops::Range;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolizer};
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadCache, SymbolKind};
 
-use super::debug_files::by_build_id;
-use super::{Function, Place};
-use crate::descriptor::path_through;
+use super::messages::{Function, Place};
+use super::plain_file::open_plain_file;
+use crate::host::descriptor::path_through;
 use crate::recording::Binary;
 use crate::symbolize::unwinder::{Section, Unwinder};
 
@@ -27,27 +27,13 @@ pub struct Elf {
     segments: Vec<(Range<u64>, u64)>,
     /// Of .debug_info, unpacked.
     pub dwarf_bytes: u64,
-    debug_file: Option<Box<Elf>>,
+    pub debug_file: Option<Box<Elf>>,
     symbolizer: Symbolizer,
     unwinder: Option<Unwinder>,
 }
 
-pub fn open_plain_file(path: &Path) -> Option<File> {
-    open_plain_file_with(path, 0)
-}
-
-/// Opening a FIFO may hang, and opening a device may act. So the path is looked up once, without
-/// opening what it leads to, and the file that was checked is the one that is opened.
-pub fn open_plain_file_with(path: &Path, lookup_flags: i32) -> Option<File> {
-    let open =
-        |path: &Path, flags| (File::options().read(true).custom_flags(flags).open(path)).ok();
-    let found = open(path, libc::O_PATH | lookup_flags)?;
-    found.metadata().ok().filter(fs::Metadata::is_file)?;
-    open(Path::new(&path_through(&found)), libc::O_NONBLOCK)
-}
-
 /// Tries the path as the process sees it, as we and its parent do, then the mapping itself.
-fn find(binary: &Binary) -> Option<File> {
+pub fn find(binary: &Binary) -> Option<File> {
     let path = binary.path();
     let in_root_of = |pid: u32| {
         Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(&path))
@@ -108,25 +94,6 @@ impl Elf {
             symbolizer: Symbolizer::new(),
             unwinder: None,
         })
-    }
-
-    /// Looks where the process would, and then where we would.
-    pub fn with_debug_file(mut self, pid: u32) -> Self {
-        if let Some(build_id) = self.build_id.as_ref().filter(|_| self.dwarf_bytes == 0) {
-            let roots = [
-                format!("/proc/{pid}/root/usr/lib/debug"),
-                "/usr/lib/debug".into(),
-            ];
-            let found = roots
-                .iter()
-                .find_map(|root| by_build_id(Path::new(root), build_id));
-            self.debug_file = found.map(Box::new);
-        }
-        self
-    }
-
-    pub fn of(binary: &Binary) -> Option<Self> {
-        Some(Self::new(find(binary)?)?.with_debug_file(binary.pid))
     }
 
     pub fn address_of(&self, offset: u64) -> Option<u64> {

@@ -1,84 +1,36 @@
-//! Reads binaries. This runs in a child process: one may be on the dead mount, or be hostile.
+//! Reads binaries. This runs in a helper process: one may be on the dead mount, or be hostile.
 
 mod debug_files;
 mod elf;
+mod messages;
 mod perf_map;
+mod plain_file;
 mod search;
 
-use std::ffi::OsString;
 use std::io::{self, BufRead};
 
 use ahash::AHashMap;
 use rustix::process::{Resource, Rlimit, setrlimit};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::unwinder::{Hop, Start, Unwinder};
-use crate::child;
+use crate::host::{helper, owners};
 use crate::recording::{Binary, CodeSource, Id, StackCopy};
-use debug_files::DebugFiles;
+use debug_files::{DebugFiles, with_debug_file};
 use elf::Elf;
+pub use messages::{Found, Names, OtherUsersFile, Place, Question};
 use perf_map::PerfMap;
-pub use search::Found;
 
 pub const JOB: &str = "symbolize";
+/// The same, by a process that gives up its rights before it parses another user's file.
+pub const OTHER_USERS_JOB: &str = "symbolize-unprivileged";
 /// Each takes up to four descriptors, of the usual 1,024.
 const MAX_OPEN_BINARIES: usize = 200;
 const MAX_HEAP_BYTES: u64 = 2 << 30;
 
-#[derive(Serialize, Deserialize)]
-pub enum Question {
-    /// Answered by `Option<Names>`.
-    Names {
-        id: Id,
-        binary: Binary,
-        offsets: Vec<u64>,
-        /// Of a binary with more, unpacked, only the symbol table is read.
-        max_dwarf_bytes: u64,
-    },
-    /// The stack's bytes follow. Answered by `Option<Hop>`.
-    Unwind {
-        id: Id,
-        binary: Binary,
-        start: Start,
-        bytes: usize,
-    },
-    /// Answered by `Option<Vec<Place>>`.
-    DebugNames {
-        directories: Vec<OsString>,
-        build_id: String,
-        addresses: Vec<u64>,
-    },
-    /// In that file, or else in all that the process maps. Answered by `Vec<Found>`.
-    Entries {
-        function: String,
-        path: Option<OsString>,
-        pid: u32,
-    },
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Function {
-    pub name: String,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Place {
-    pub address: Option<u64>,
-    /// The function, then those inlined in it. Empty if it has no name.
-    pub functions: Vec<Function>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Names {
-    pub build_id: Option<String>,
-    pub places: Vec<Place>,
-}
-
 #[derive(Default)]
 struct Reader {
+    may_give_up_rights: bool,
     /// Held open, so that a binary that is deleted, or whose container ends, can still be read.
     binaries: AHashMap<Id, Elf>,
     perf_maps: AHashMap<Id, PerfMap>,
@@ -86,11 +38,19 @@ struct Reader {
 }
 
 impl Reader {
-    fn elf(&mut self, id: Id, binary: &Binary) -> Option<&mut Elf> {
-        if !self.binaries.contains_key(&id) {
-            self.binaries.insert(id, Elf::of(binary)?);
+    fn open(&mut self, id: Id, binary: &Binary) -> Result<(), OtherUsersFile> {
+        let is_new = binary.source == CodeSource::File && !self.binaries.contains_key(&id);
+        let Some(file) = is_new.then(|| elf::find(binary)).flatten() else {
+            return Ok(());
+        };
+        if let Some(owner) = owners::untrusted_owner(&file)
+            && !(self.may_give_up_rights && owners::give_up_rights(owner).is_ok())
+        {
+            return Err(OtherUsersFile);
         }
-        self.binaries.get_mut(&id)
+        let elf = Elf::new(file).map(|elf| with_debug_file(elf, binary.pid));
+        self.binaries.extend(elf.map(|elf| (id, elf)));
+        Ok(())
     }
 
     fn perf_map(&mut self, id: Id, binary: &Binary) -> &PerfMap {
@@ -113,7 +73,7 @@ impl Reader {
                 places: offsets.iter().map(|&address| map.place(address)).collect(),
             });
         }
-        let elf = self.elf(id, binary)?;
+        let elf = self.binaries.get(&id)?;
         let places = offsets.iter().map(|&offset| {
             let address = elf.address_of(offset);
             address
@@ -134,7 +94,7 @@ impl Reader {
                 false => Unwinder::default().hop(start, 0, stack),
             });
         }
-        let elf = self.elf(id, binary)?;
+        let elf = self.binaries.get_mut(&id)?;
         let offset = start.registers.ip - start.mapping.start + start.mapping.offset;
         let bias = start.registers.ip.wrapping_sub(elf.address_of(offset)?);
         Some(elf.unwinder().hop(start, bias, stack))
@@ -142,7 +102,7 @@ impl Reader {
 
     fn answer(&mut self, question: Question, input: &mut dyn BufRead) -> Value {
         if self.binaries.len() + self.perf_maps.len() >= MAX_OPEN_BINARIES {
-            *self = Self::default();
+            (self.binaries, self.perf_maps) = Default::default();
         }
         match question {
             Question::Names {
@@ -151,7 +111,12 @@ impl Reader {
                 offsets,
                 max_dwarf_bytes,
             } => {
-                json!(self.names(id, &binary, &offsets, max_dwarf_bytes))
+                json!((self.open(id, &binary)).map(|()| self.names(
+                    id,
+                    &binary,
+                    &offsets,
+                    max_dwarf_bytes
+                )))
             }
             Question::Unwind {
                 id,
@@ -164,7 +129,8 @@ impl Reader {
                     bytes: vec![0; bytes],
                 };
                 let read = input.read_exact(&mut stack.bytes).ok();
-                json!(read.and_then(|()| self.unwind(id, &binary, &start, &stack)))
+                let opened = self.open(id, &binary);
+                json!(opened.map(|()| read.and_then(|()| self.unwind(id, &binary, &start, &stack))))
             }
             Question::DebugNames {
                 directories,
@@ -185,7 +151,7 @@ impl Reader {
     }
 }
 
-pub fn serve() -> io::Result<()> {
+pub fn serve(job: &str) -> io::Result<()> {
     let most = Some(MAX_HEAP_BYTES);
     // A lower limit that we inherited stays.
     let _ = setrlimit(
@@ -202,6 +168,9 @@ pub fn serve() -> io::Result<()> {
             maximum: Some(0),
         },
     );
-    let mut reader = Reader::default();
-    child::serve(|question, input| reader.answer(question, input))
+    let mut reader = Reader {
+        may_give_up_rights: job == OTHER_USERS_JOB,
+        ..Reader::default()
+    };
+    helper::serve(|question, input| reader.answer(question, input))
 }

@@ -6,9 +6,10 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Place;
-use super::elf::{function, open_plain_file_with};
-use crate::owners;
+use super::elf::function;
+use super::messages::Place;
+use super::plain_file::open_plain_file_with;
+use crate::host::owners;
 
 const MAX_BYTES: u64 = 256 << 20;
 

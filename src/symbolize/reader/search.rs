@@ -6,19 +6,13 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
-use super::elf::{Elf, open_plain_file};
+use super::debug_files::with_debug_file;
+use super::elf::Elf;
+use super::messages::Found;
+use super::plain_file::open_plain_file;
 use crate::capture::Frame;
+use crate::host::owners;
 use crate::recording::is_entry;
-
-#[derive(Serialize, Deserialize)]
-pub struct Found {
-    pub path: OsString,
-    /// The device and the inode.
-    pub file: (u64, u64),
-    pub offset: u64,
-}
 
 /// For each executable mapping, two ways to reach its file. The first survives its deletion.
 fn mapped_files(pid: u32) -> Vec<Vec<PathBuf>> {
@@ -58,18 +52,24 @@ fn entries_in(elf: &Elf, function: &str) -> Vec<u64> {
     })
 }
 
+/// If a file is another user's, this process loses its rights, and serves no further question.
 pub fn entries(function: &str, path: Option<OsString>, pid: u32) -> Vec<Found> {
     let files = path.map_or_else(|| mapped_files(pid), |path| vec![vec![path.into()]]);
+    let open = |ways: Vec<PathBuf>| {
+        ways.into_iter()
+            .find_map(|path| Some((open_plain_file(&path)?, path)))
+    };
+    let files = Vec::from_iter(files.into_iter().filter_map(open));
+    let stranger = files
+        .iter()
+        .find_map(|file| owners::untrusted_owner(&file.0));
+    if stranger.is_some_and(|owner| owners::give_up_rights(owner).is_err()) {
+        return Vec::new();
+    }
     let mut seen = BTreeSet::new();
-    let found = files.into_iter().filter_map(|ways| {
-        let (file, path) = ways
-            .into_iter()
-            .find_map(|path| Some((open_plain_file(&path)?, path)))?;
+    let found = files.into_iter().filter_map(|(file, path)| {
         let identity = file.metadata().map(|file| (file.dev(), file.ino())).ok()?;
-        let elf = seen
-            .insert(identity)
-            .then(|| Elf::new(file))??
-            .with_debug_file(pid);
+        let elf = with_debug_file(seen.insert(identity).then(|| Elf::new(file))??, pid);
         Some(
             entries_in(&elf, function)
                 .into_iter()

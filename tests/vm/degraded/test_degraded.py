@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 from stalls.disguises import cover, edited_btf
-from stalls.harness import KERNEL, sh
+from stalls.harness import KERNEL, OPEN_CALL, sh
 from support import (
-    OPEN_CALL,
     USUAL_NOTES,
     assert_refused,
     near,

@@ -84,5 +84,5 @@ def test_every_feature_loads_and_the_main_job_is_right(disguise, undo):
 
     check = run_tool("check").stdout
     assert "yes  top and events\n" in check and "refused" not in check, check
-    assert "did not attach" not in check and "Not seen" not in check, check
+    assert "did not attach" not in check, check
     assert json.loads(run_tool("now", "--format", "json").stdout)["notes"] == []

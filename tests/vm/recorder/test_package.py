@@ -57,7 +57,7 @@ def opener(lab):
     """A command that opens a file as another user. A new login must first ask for ACCESS."""
     (path,) = lab.mount("page")
     path.parent.chmod(0o755)
-    sh("install", PROJECT / "target/lab/deep", "/dev/shm")
+    sh("install", f"--owner={NOBODY}", PROJECT / "target/lab/deep", "/dev/shm")
     user = f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"
     return "/usr/bin/setpriv", *user, "sh", "-c", "test -e $0 && exec /dev/shm/deep 1 $0", path
 

@@ -1,0 +1,145 @@
+/*
+ * What every family shares: settings, the window, working memory and counters.
+ *
+ * Functions without `static` are verified once and alone, which keeps loading fast. Before
+ * Linux 5.12 they can take only numbers, so they pass kernel addresses as u64 and find their
+ * working memory by its slot.
+ */
+#pragma once
+
+#include "numbers.h"
+#include "shared.h"
+
+const volatile struct config config;
+
+volatile u32 window_state;
+/* Stays at its maximum until every sleeper is known, so that earlier time counts for nothing. */
+volatile u64 window_start_ns = -1ULL;
+/* 0 until the window opens. It may be set in advance, since a slow reader can hold user space up.
+ */
+volatile u64 window_end_ns;
+
+struct counters counters;
+
+/*
+ * Working memory on each CPU. The scheduler's programs run with interrupts off, and share a slot.
+ * Any other may be preempted, and needs its own: the kernel never runs it twice at once on a CPU.
+ * The many programs of operations claim one of the spare slots when they need it.
+ */
+enum scratch_slot {
+	SLOT_SCHED,
+	SLOT_CENSUS,
+	SLOT_OPEN,
+	SLOT_MANAGER,
+	SLOT_SPARE,
+	SLOTS = SLOT_SPARE + 4
+};
+
+#define STACK_SCAN_WORDS 96
+
+/* The task being described. Reading these through a typed pointer is ten times cheaper. */
+struct subject {
+	u64 task;
+	u64 stack;
+	u64 mm;
+	u64 exec_id;
+	u64 comm[2];
+	u32 pid;
+	u32 tid;
+	u32 flags;
+};
+
+struct stack_hash {
+	u64 id;
+	u64 check;
+};
+
+struct scratch {
+	u64 users; /* of a spare slot */
+	struct stack_hash hash;
+	struct subject subject;
+	u64 number;
+	u64 user_frame[2]; /* the next frame pointer, and the return address */
+	u64 frames[MAX_FRAMES + 1];
+	u32 class; /* of the latest kernel stack */
+	u32 frame_count;
+	u32 path_length;
+	u64 mount; /* where a path, or the walk along one, has got to */
+	u64 dentry;
+	u64 pending_name; /* a last component that has no dentry yet */
+	u64 pending_hash_len;
+	u64 range_first, range_last; /* the mapping, or the gap, that was last sought */
+	u64 next_address;
+	struct snapshot_event snapshot;
+	struct wait wait;
+	struct user_stack_event user_stack;
+	union {
+		struct kernel_stack_event kernel_stack;
+		struct path_event path;
+		u64 words[STACK_SCAN_WORDS];
+		struct {
+			struct thread thread;
+			struct wait_event wait_event;
+			struct open_event open_event;
+		};
+	};
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, SLOTS);
+	__type(key, u32);
+	__type(value, struct scratch);
+} scratches SEC(".maps");
+
+static __always_inline struct scratch *scratch_in(u32 slot)
+{
+	return bpf_map_lookup_elem(&scratches, &slot);
+}
+
+/* A spare slot that nobody else uses, or SLOTS. An atomic exchange would need Linux 5.12. */
+__noinline int claim_slot(void)
+{
+	for (u32 slot = SLOT_SPARE; slot < SLOTS; slot++) {
+		struct scratch *scratch = scratch_in(slot);
+
+		if (!scratch)
+			break;
+		__sync_fetch_and_add(&scratch->users, 1);
+		if (*(volatile u64 *)&scratch->users == 1)
+			return slot;
+		__sync_fetch_and_add(&scratch->users, -1);
+	}
+	return SLOTS;
+}
+
+/*
+ * A field of a kernel object. Reading it through a pointer that the verifier has typed is ten times
+ * cheaper, but needs BTF or helpers that some kernels lack.
+ */
+#define READ_FIELD(typed, pointer, field)                                                          \
+	((typed) ? (pointer)->field : BPF_CORE_READ(pointer, field))
+
+/* Makes the verifier forget that this is a pointer. */
+static __always_inline u64 as_number(struct scratch *scratch, const void *pointer)
+{
+	*(volatile u64 *)&scratch->number = (u64)pointer;
+	return *(volatile u64 *)&scratch->number;
+}
+
+static __always_inline u64 ns_in_window(u64 from_ns, u64 to_ns)
+{
+	u64 start_ns = window_start_ns;
+
+	if (from_ns < start_ns)
+		from_ns = start_ns;
+	return to_ns > from_ns ? to_ns - from_ns : 0;
+}
+
+static __always_inline void count_loss(enum loss_id id, u64 blocked_ns)
+{
+	__sync_fetch_and_add(&counters.losses[id].count, 1);
+	/* clang turns the addition of a constant 0 into an atomic OR, which needs Linux 5.12. */
+	if (blocked_ns)
+		__sync_fetch_and_add(&counters.losses[id].blocked_ns, blocked_ns);
+}

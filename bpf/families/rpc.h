@@ -1,0 +1,277 @@
+/* The RPC that a sleeper awaits, and the queues that it passes through meanwhile. */
+#pragma once
+
+#include "opens.h"
+
+/* From an rpc_task to the thread that is asleep on it. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, u64);
+	__type(value, u32);
+} awaited_rpcs SEC(".maps");
+
+/* Given where a wait queue entry names its task, the word whose bit it awaits, if it is queued. */
+__noinline long awaited_word(u64 task_field)
+{
+	struct wait_bit_queue_entry *wait =
+		(void *)task_field -
+		bpf_core_field_offset(struct wait_bit_queue_entry, wq_entry.private);
+	struct list_head *link = (void *)wait + bpf_core_field_offset(wait->wq_entry.entry);
+	struct list_head *next = BPF_CORE_READ(link, next);
+
+	if (next == link || BPF_CORE_READ(next, prev) != link)
+		return 0;
+	return (long)BPF_CORE_READ(wait, key.flags);
+}
+
+/*
+ * A task in rpc_wait_bit_killable has a wait queue entry on its stack that points into the
+ * rpc_task. Finding that needs no probe, so it serves waits from before the trace too.
+ */
+__noinline long find_awaited_rpc(u32 slot, u64 task, u64 stack_bottom)
+{
+	struct scratch *scratch = scratch_in(slot);
+
+	if (!rpcs_are_readable() || !scratch ||
+	    bpf_probe_read_kernel(scratch->words, sizeof(scratch->words), (void *)stack_bottom))
+		return 0;
+	for (u64 i = 0; i < STACK_SCAN_WORDS - 1; i++) {
+		if (scratch->words[i] != task || scratch->words[i + 1] != config.wake_bit_function)
+			continue;
+		u64 word = awaited_word(stack_bottom + i * 8);
+
+		if (word)
+			return word - rpc_layout.rpc_task.tk_runstate;
+	}
+	return 0;
+}
+
+static __always_inline struct rpc_xprt *transport_of(struct rpc_task *rpc)
+{
+	return RPC_READ(rpc_task, rpc, tk_xprt) ?:
+		       RPC_READ(rpc_clnt, RPC_READ(rpc_task, rpc, tk_client), cl_xprt);
+}
+
+#define STARTS_WITH(name, text) (*(u64 *)(name) == *(const u64 *)(text))
+
+__noinline int stage_of_queue(u64 rpc, u64 queue_name)
+{
+	char name[8] __attribute__((aligned(8))) = {};
+
+	if (!queue_name || !rpcs_are_readable())
+		return STAGE_CLIENT;
+	bpf_probe_read_kernel(name, sizeof(name), (void *)queue_name);
+	if (name[6] == 0)
+		name[7] = 0;
+	if (STARTS_WITH(name, "ForeChannel") || STARTS_WITH(name, "NFSv4.0 transport") ||
+	    STARTS_WITH(name, "xprt_backlog"))
+		return STAGE_SLOTS;
+	if (STARTS_WITH(name, "NFS client"))
+		return STAGE_RECOVERY;
+	if (STARTS_WITH(name, "Seqid_waitqueue"))
+		return STAGE_SEQID;
+
+	struct rpc_xprt *transport = transport_of((void *)rpc);
+	bool connected = RPC_READ(rpc_xprt, transport, state) & XPRT_CONNECTED;
+
+	/* A transport that is connecting uses these queues too. */
+	if (STARTS_WITH(name, "xprt_pending"))
+		return connected ? STAGE_SERVER : STAGE_CONNECT;
+	if (STARTS_WITH(name, "xprt_sending"))
+		return connected ? STAGE_SEND : STAGE_CONNECT;
+	if (STARTS_WITH(name, "delayq\0"))
+		return connected ? STAGE_DELAY : STAGE_CONNECT;
+	return STARTS_WITH(name, "xprt_binding") ? STAGE_CONNECT : STAGE_OTHER_QUEUE;
+}
+
+/* Books the time since the last change to the stage that the RPC was in. */
+static __always_inline void book_stage(struct thread *thread, u64 now_ns)
+{
+	u64 stage = at_most(thread->rpc_stage, STAGES - 1);
+	u64 spent_ns = ns_in_window(thread->rpc_stage_since_ns, now_ns);
+
+	thread->wait.rpc.stage_ns[stage] += spent_ns;
+	thread->rpc_stage_since_ns = now_ns;
+	if (stage != STAGE_CLIENT && stage != STAGE_SERVER &&
+	    spent_ns >= thread->rpc_longest_queue_ns) {
+		thread->rpc_longest_queue_ns = spent_ns;
+		thread->rpc_longest_queue_name = thread->rpc_queue_name;
+	}
+}
+
+static __always_inline void enter_queue(struct thread *thread, struct rpc_wait_queue *queue)
+{
+	thread->rpc_queue_name = queue ? (u64)RPC_READ(rpc_wait_queue, queue, name) : 0;
+	thread->rpc_stage = stage_of_queue(thread->rpc_task, thread->rpc_queue_name);
+}
+
+/* The request is freed before an asynchronous RPC wakes its waiter, so it is read on the way. */
+static __always_inline void read_request(struct thread *thread)
+{
+	struct rpc_task *rpc = (void *)thread->rpc_task;
+	struct rpc_rqst *request = RPC_READ(rpc_task, rpc, tk_rqstp);
+	struct rpc_record *record = &thread->wait.rpc;
+
+	if (!request)
+		return;
+	record->xid = __builtin_bswap32(RPC_READ(rpc_rqst, request, rq_xid));
+	record->transmissions = RPC_READ(rpc_rqst, request, rq_ntrans);
+	record->flags |= record->xid ? RPC_HAS_XID : 0;
+	if (record->flags & RPC_HAS_REPLY || !RPC_READ(rpc_rqst, request, rq_reply_bytes_recvd))
+		return;
+	record->round_trip_ns = RPC_READ(rpc_rqst, request, rq_rtt);
+	record->flags |= RPC_HAS_REPLY;
+	if (thread->rpc_stage != STAGE_CLIENT)
+		return;
+	/* The reply came before the RPC got to the queue for replies, or before we followed it. */
+	u64 sent_ns = RPC_READ(rpc_rqst, request, rq_xtime), since_ns = thread->rpc_stage_since_ns;
+	u64 at_server_ns = ns_in_window(sent_ns > since_ns ? sent_ns : since_ns,
+					sent_ns + record->round_trip_ns);
+
+	record->stage_ns[STAGE_SERVER] += at_server_ns;
+	thread->rpc_stage_since_ns += at_server_ns;
+}
+
+/* Follows the RPC for the length of the thread's new wait. */
+__noinline int await_rpc(u32 tid, u64 address)
+{
+	struct thread *thread = find_thread(tid);
+	struct rpc_task *rpc = (void *)address;
+
+	if (!thread || !rpcs_are_readable())
+		return 0;
+	struct rpc_xprt *transport = transport_of(rpc);
+	const struct rpc_procinfo *procedure =
+		RPC_READ(rpc_message, address + rpc_layout.rpc_task.tk_msg, rpc_proc);
+
+	thread->wait.key.rpc_op = text_id((u64)RPC_READ(rpc_procinfo, procedure, p_name));
+	thread->wait.key.rpc_server = text_id((u64)RPC_READ(rpc_xprt, transport, servername));
+	thread->wait.rpc.started_ns = RPC_READ(rpc_task, rpc, tk_start);
+	thread->rpc_task = address;
+	thread->rpc_stage_since_ns = thread->wait.start_ns;
+	thread->rpc_longest_queue_ns = thread->rpc_longest_queue_name = thread->last_rpc_status = 0;
+	thread->rpc_stage = STAGE_CLIENT;
+	thread->awaits_rpc = true;
+	/* First, so that a move on another CPU is either read below or reported. */
+	bpf_map_update_elem(&awaited_rpcs, &address, &tid, BPF_ANY);
+	if (RPC_READ(rpc_task, rpc, tk_runstate) & RPC_TASK_QUEUED)
+		enter_queue(thread, RPC_READ(rpc_task, rpc, tk_waitqueue));
+	read_request(thread);
+	return 0;
+}
+
+static __always_inline bool asks_to_back_off(s32 status)
+{
+	return status == -NFS4ERR_DELAY || status == -NFS4ERR_GRACE || status == -EJUKEBOX;
+}
+
+/* Brings the wait's account of its RPC up to its wakeup, and notes the stage that took longest. */
+static __always_inline void settle_rpc(struct thread *thread)
+{
+	/* Kept in the map, where the verifier does not track it through each comparison. */
+	volatile u8 *longest = &thread->wait.key.rpc_stage;
+	const u64 *stage_ns = thread->wait.rpc.stage_ns;
+
+	book_stage(thread, thread->wait.woke_ns);
+	*longest = at_most(thread->rpc_stage, STAGES - 1);
+	for (u32 stage = 0; stage < STAGES; stage++)
+		if (stage_ns[stage] > stage_ns[at_most(*longest, STAGES - 1)])
+			*longest = stage;
+	thread->wait.rpc.queue = text_id(thread->rpc_longest_queue_name);
+}
+
+static __always_inline void stop_awaiting_rpc(struct thread *thread)
+{
+	u64 address = thread->rpc_task;
+
+	if (thread->awaits_rpc)
+		bpf_map_delete_elem(&awaited_rpcs, &address);
+	thread->awaits_rpc = false;
+}
+
+static __always_inline struct thread *waiter_of(u64 rpc)
+{
+	if (!rpcs_are_readable() || window_state != WINDOW_OPEN)
+		return NULL;
+	u32 *tid = bpf_map_lookup_elem(&awaited_rpcs, &rpc);
+	struct thread *thread = tid ? find_thread(*tid) : NULL;
+
+	return thread && thread->rpc_task == rpc && thread->phase == PHASE_ASLEEP ? thread : NULL;
+}
+
+static __always_inline int move_rpc(u64 rpc, struct rpc_wait_queue *queue)
+{
+	struct thread *thread = waiter_of(rpc);
+
+	if (!thread)
+		return 0;
+	read_request(thread);
+	book_stage(thread, bpf_ktime_get_ns());
+	enter_queue(thread, queue);
+	return 0;
+}
+
+SEC("raw_tp")
+int on_rpc_sleep(u64 *ctx)
+{
+	return move_rpc(ctx[0], (void *)ctx[1]);
+}
+
+SEC("raw_tp")
+int on_rpc_wakeup(u64 *ctx)
+{
+	return move_rpc(ctx[0], NULL);
+}
+
+static __always_inline void set_status(struct wait *wait, s32 status)
+{
+	wait->rpc.status = status;
+	wait->rpc.flags |= RPC_HAS_STATUS;
+}
+
+/* A synchronous RPC ends in its caller, whose wait for the reply is over and filed. */
+static __always_inline void amend_last_wait(struct thread *thread, u32 tid, s32 status)
+{
+	struct rpc_status_event event = {
+		.kind = EVENT_RPC_STATUS,
+		.wait_start_ns = thread->wait.start_ns,
+		.tid = thread->wait.key.blocked.task.tid,
+		.status = status,
+	};
+	struct stash_key key = { .tid = tid, .index = thread->open.stashed - 1 };
+	struct wait *stashed = thread->wait.flags & WAIT_STASHED ?
+				       bpf_map_lookup_elem(&stashed_waits, &key) :
+				       NULL;
+
+	if (stashed)
+		set_status(stashed, status);
+	if (thread->wait.flags & WAIT_REPORTED)
+		emit(&event, sizeof(event));
+}
+
+SEC("raw_tp")
+int on_rpc_end(u64 *ctx)
+{
+	if (!rpcs_are_readable())
+		return 0;
+	u64 rpc = ctx[0];
+	u32 tid = bpf_get_current_pid_tgid();
+	struct thread *waiter = waiter_of(rpc);
+	struct thread *thread = waiter ?: find_thread(tid);
+
+	if (!thread || thread->rpc_task != rpc)
+		return 0;
+	s32 status = RPC_READ(rpc_task, rpc, tk_status);
+
+	thread->last_rpc_status = status;
+	if (waiter) {
+		read_request(thread);
+		set_status(&thread->wait, status);
+		if (asks_to_back_off(status))
+			thread->wait.key.backoff_status = status;
+	} else if (thread->wait.rpc.started_ns == RPC_READ(rpc_task, rpc, tk_start)) {
+		amend_last_wait(thread, tid, status);
+	}
+	return 0;
+}

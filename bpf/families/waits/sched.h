@@ -1,0 +1,297 @@
+/*
+ * The scheduler's tracepoints. Every switch and wakeup on the host runs these, so each entry point
+ * only tests the gate and the sleeper's state, and the work is in functions of its own.
+ */
+#pragma once
+
+#include "core/stack_cache.h"
+#include "wait.h"
+
+/*
+ * The thread is leaving a CPU that it was not seen to get: the kernel skipped that probe. If its
+ * wakeup was seen, only its time on the run queue is unknown.
+ */
+static __always_inline void end_overdue_wait(struct thread *thread, u32 tid)
+{
+	if (thread->phase == PHASE_RUNNING || window_state != WINDOW_OPEN)
+		return;
+	count_loss(LOSS_PROBE_SKIPPED, 0);
+	if (thread->phase == PHASE_RUNNABLE)
+		end_wait(tid, thread->wait.woke_ns);
+	thread->phase = PHASE_RUNNING;
+}
+
+static __always_inline void forget(struct task_struct *task)
+{
+	u32 tid = task->pid;
+	struct thread *thread = find_thread(tid);
+
+	unchoose_dead(task);
+	if (!thread)
+		return;
+	end_overdue_wait(thread, tid);
+	end_unseen_open(thread, tid);
+	remove_thread(thread, tid);
+}
+
+/*
+ * Any open makes a record, since only its walk shows whether the file is on NFS. Such a record is
+ * removed at the thread's next sleep of no interest, when no waker can be writing to it, and its
+ * gate stays open until then. While every sleep is suspect there is no such moment.
+ */
+static __always_inline void let_go_if_idle(struct thread *thread, u32 tid, u32 sleep_state)
+{
+	if (!is_idle(thread))
+		return;
+	if (thread->is_kept || suspect_states & TASK_INTERRUPTIBLE)
+		close_gate(thread, tid);
+	else if (sleep_state && !may_be_in_scope(sleep_state, thread))
+		remove_thread(thread, tid);
+}
+
+/* A left-out wait is only counted, unless it belongs on an open's timeline or in a chain. */
+static __always_inline bool wants_both_sides(u32 role, struct thread *thread)
+{
+	if (role == ROLE_LEFT_OUT)
+		return thread && (thread->open.flags & OPEN_ACTIVE || thread->is_manager);
+	return role != ROLE_NONE;
+}
+
+/* A timed open has a path walk, but for moments at either end in which only preemption strikes. */
+static __always_inline bool has_left_open(struct thread *thread, struct task_struct *task,
+					  bool sleeps)
+{
+	return !task->nameidata && (sleeps || thread->open.flags & OPEN_BEGAN_EARLIER);
+}
+
+static __noinline int switch_out(u64 *ctx)
+{
+	bool preempted = ctx[0];
+	struct task_struct *task = (void *)ctx[1];
+	/* The tracepoint's copy of the state stays set when a signal or a waker cancels a sleep. */
+	struct sighting seen = { .tid = task->pid, .state = state_of(task), .call.number = -1 };
+
+	if (!seen.tid || window_state == WINDOW_CLOSED)
+		return 0;
+	if (seen.state & TASK_DEAD && !preempted) {
+		forget(task);
+		return 0;
+	}
+	if (window_state != WINDOW_OPEN)
+		return 0;
+	struct thread *thread = gate_of(seen.tid) ? find_thread(seen.tid) : NULL;
+
+	if (thread)
+		end_overdue_wait(thread, seen.tid);
+	if (preempted)
+		seen.state = 0;
+	else if (seen.state == TASK_WAKING) /* The waker came first, and saved the state. */
+		seen.state = thread && thread->state_when_woken ? thread->state_when_woken :
+								  TASK_INTERRUPTIBLE;
+	seen.task = bpf_get_current_task();
+	seen.selected =
+		may_be_in_scope(seen.state, thread) && is_selected(seen.task, task->tgid, seen.tid);
+	seen.is_manager = thread && thread->is_manager && seen.state;
+	if (config.nfs_details && is_uninterruptible(seen.state))
+		seen.held_lock = held_lock(seen.task);
+	bool wanted = seen.selected || seen.is_manager || seen.held_lock;
+	struct scratch *scratch = wanted || thread ? scratch_in(SLOT_SCHED) : NULL;
+
+	if (!scratch)
+		return 0;
+	struct wait *wait = &scratch->wait;
+
+	__builtin_memset(wait, 0, sizeof(*wait));
+	wait->start_ns = bpf_ktime_get_ns();
+	if (thread && has_left_open(thread, task, seen.state))
+		end_unseen_open(thread, seen.tid);
+	if (wanted) {
+		make_subject(scratch, task);
+		u64 stack = current_stack_id(ctx, scratch, SIDE_SLEEPER);
+
+		if (thread && scratch->class && !(scratch->class & CLASS_OPEN_CALL))
+			end_unseen_open(thread, seen.tid); /* This walk is another call's. */
+		seen.stack_bottom = as_number(scratch, ctx);
+		describe_wait(SLOT_SCHED, scratch, &seen, task, stack);
+
+		if (wants_both_sides(wait->key.role, thread))
+			note_user_stack(ctx, scratch);
+	}
+	if (thread && seen.state && wait->key.role == ROLE_NONE)
+		thread->marked = false;
+	if (wait->key.role != ROLE_NONE || (thread && thread->open.flags & OPEN_ACTIVE)) {
+		begin_wait(SLOT_SCHED, seen.tid, seen.state ? PHASE_ASLEEP : PHASE_RUNNABLE,
+			   seen.rpc);
+	} else if (thread) {
+		thread->phase = PHASE_RUNNING;
+		let_go_if_idle(thread, seen.tid, seen.state);
+	}
+	return 0;
+}
+
+__noinline int switch_in(u32 tid)
+{
+	struct thread *thread = tid && window_state == WINDOW_OPEN ? find_thread(tid) : NULL;
+
+	if (!thread)
+		return 0;
+	if (thread->phase != PHASE_RUNNING)
+		end_wait(tid, bpf_ktime_get_ns());
+	thread->waker_kind = WAKER_UNKNOWN;
+	thread->state_when_woken = 0;
+	let_go_if_idle(thread, tid, 0);
+	return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(u64 *ctx)
+{
+	struct task_struct *prev = (void *)ctx[1], *next = (void *)ctx[2];
+
+	if (state_of(prev) & suspect_states || gate_of(prev->pid) || gate_of(next->pid)) {
+		switch_out(ctx);
+		switch_in(next->pid);
+	}
+	return 0;
+}
+
+/* The thread to note a waker for, if its wait is of interest or about to be. */
+static __always_inline struct thread *thread_being_woken(struct task_struct *task)
+{
+	/* Read first: once it is off its CPU, its switch-out has been seen. */
+	bool on_cpu = BPF_CORE_READ_BITFIELD(task, on_cpu);
+	u32 tid = task->pid, state = state_of(task);
+	struct thread *thread = gate_of(tid) ? find_thread(tid) : NULL;
+
+	if (thread && thread->phase == PHASE_ASLEEP)
+		return wants_both_sides(thread->wait.key.role, thread) ? thread : NULL;
+	struct scratch *scratch = on_cpu ? scratch_in(SLOT_SCHED) : NULL;
+
+	if (!scratch || tid == (u32)bpf_get_current_pid_tgid() || !may_be_in_scope(state, thread) ||
+	    !is_selected(as_number(scratch, task), task->tgid, tid))
+		return NULL;
+	thread = find_or_add_thread(tid);
+	if (thread) {
+		thread->state_when_woken = state;
+		open_gate(thread, tid);
+	}
+	return thread;
+}
+
+/* Only sched_waking is sure to run in the waker. `interrupt` is what the preempt count says. */
+static __always_inline int note_waker(u64 *ctx, u32 interrupt)
+{
+	struct thread *thread =
+		window_state == WINDOW_OPEN ? thread_being_woken((void *)ctx[0]) : NULL;
+	struct scratch *scratch = thread ? scratch_in(SLOT_SCHED) : NULL;
+
+	if (!scratch)
+		return 0;
+	if (config.min_block_ns && thread->phase == PHASE_ASLEEP &&
+	    thread->wait.key.role != ROLE_CONTEXT &&
+	    bpf_ktime_get_ns() - thread->wait.start_ns < config.min_block_ns) {
+		thread->wait.flags |= WAIT_TOO_SHORT;
+		return 0;
+	}
+	struct side *waker = &thread->waker;
+
+	make_running_subject(SLOT_SCHED, scratch);
+	__builtin_memset(waker, 0, sizeof(*waker));
+	waker->kernel_stack = current_stack_id(ctx, scratch, SIDE_WAKER);
+	/* The frames also know PREEMPT_RT's softirqs; the count also knows when an unwind fails. */
+	interrupt = scratch->class & (CLASS_HARDIRQ | CLASS_SOFTIRQ) ?: interrupt;
+	if (interrupt) {
+		thread->waker_kind = interrupt == CLASS_HARDIRQ ? WAKER_HARDIRQ : WAKER_SOFTIRQ;
+	} else {
+		identify_subject(scratch, &waker->task);
+		waker->user_stack = current_user_stack_id(ctx, scratch, false);
+		thread->waker_kind = WAKER_TASK;
+	}
+	return 0;
+}
+
+#if defined(__TARGET_ARCH_x86)
+extern const int __preempt_count __ksym __weak;
+extern const struct pcpu_hot pcpu_hot __ksym __weak;
+
+static __always_inline u32 preempt_count(void)
+{
+	if (&__preempt_count)
+		return *(int *)bpf_this_cpu_ptr(&__preempt_count);
+	if (&pcpu_hot)
+		return ((struct pcpu_hot *)bpf_this_cpu_ptr(&pcpu_hot))->preempt_count;
+	return 0;
+}
+#else
+static __always_inline u32 preempt_count(void)
+{
+	return BPF_CORE_READ((struct task_struct *)bpf_get_current_task(),
+			     thread_info.preempt_count);
+}
+#endif
+
+static __noinline int note_waker_by_count(u64 *ctx)
+{
+	u32 count = preempt_count();
+	u32 softirq = count & SOFTIRQ_OFFSET ? CLASS_SOFTIRQ : 0;
+
+	return note_waker(ctx, count & HARDIRQ_MASK ? CLASS_HARDIRQ : softirq);
+}
+
+static __noinline int note_waker_by_frames(u64 *ctx)
+{
+	return note_waker(ctx, 0);
+}
+
+static __always_inline bool may_be_of_interest(struct task_struct *task)
+{
+	return state_of(task) & suspect_states || gate_of(task->pid);
+}
+
+SEC("tp_btf/sched_waking")
+int on_waking(u64 *ctx)
+{
+	if (may_be_of_interest((void *)ctx[0]))
+		note_waker_by_count(ctx);
+	return 0;
+}
+
+/* For kernels whose kallsyms lack variables: there a mere mention of one fails the load. */
+SEC("tp_btf/sched_waking")
+int on_waking_by_frames(u64 *ctx)
+{
+	if (may_be_of_interest((void *)ctx[0]))
+		note_waker_by_frames(ctx);
+	return 0;
+}
+
+/* Pairs the wait with its waker, or discards a waker that only cancelled a sleep. */
+__noinline int make_runnable(u32 tid)
+{
+	struct thread *thread = window_state == WINDOW_OPEN ? find_thread(tid) : NULL;
+
+	if (!thread)
+		return 0;
+	struct wait *wait = &thread->wait;
+
+	if (thread->phase == PHASE_ASLEEP) {
+		wait->woke_ns = bpf_ktime_get_ns();
+		if (thread->waker_kind != WAKER_UNKNOWN) {
+			wait->key.waker = thread->waker;
+			wait->key.waker_kind = thread->waker_kind;
+		}
+		thread->phase = PHASE_RUNNABLE;
+	}
+	thread->waker_kind = WAKER_UNKNOWN;
+	return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int on_wakeup(u64 *ctx)
+{
+	u32 tid = ((struct task_struct *)ctx[0])->pid;
+
+	if (gate_of(tid))
+		make_runnable(tid);
+	return 0;
+}

@@ -1,0 +1,121 @@
+//! Runs work that may hang on a dead mount in a child process, which can be abandoned.
+//!
+//! A thread would not do: one that is stuck in the kernel keeps its whole process from exiting.
+//! The child is this program again, and answers each request with one line of JSON.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// The child's `argv[0]`; its only argument names its job.
+const NAME: &str = "offwake-nfs-helper";
+
+/// The job that this process was started for, if it is such a child.
+pub fn own_job() -> Option<String> {
+    let mut args = std::env::args_os();
+    (args.next()? == NAME).then(|| args.next()?.into_string().ok())?
+}
+
+pub struct Helper {
+    #[cfg(feature = "record")]
+    pid: rustix::process::Pid,
+    requests: Sender<Vec<u8>>,
+    answers: Receiver<String>,
+}
+
+impl Helper {
+    pub fn spawn(job: &str) -> io::Result<Self> {
+        Self::spawn_in(job, None)
+    }
+
+    /// With `directory` as its current one.
+    pub fn spawn_in(job: &str, directory: Option<&Path>) -> io::Result<Self> {
+        let mut command = Command::new("/proc/self/exe");
+        if let Some(directory) = directory {
+            command.current_dir(directory);
+        }
+        // It gets none of our streams, which a reader waits on, and no Ctrl-C from our terminal.
+        let mut process = command
+            .arg0(NAME)
+            .arg(job)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        let (Some(mut input), Some(output)) = (process.stdin.take(), process.stdout.take()) else {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        };
+        let (requests, pending) = crossbeam_channel::unbounded::<Vec<u8>>();
+        let (answered, answers) = crossbeam_channel::unbounded();
+        #[cfg(feature = "record")]
+        let pid = rustix::process::Pid::from_child(&process);
+        thread::Builder::new().spawn(move || {
+            let mut lines = BufReader::new(output).lines();
+            pending.iter().try_for_each(|request| {
+                input.write_all(&request).ok()?;
+                answered.send(lines.next()?.ok()?).ok()
+            });
+            // The child exits at the end of its input. Its id stays ours until nothing can kill it.
+            drop((input, answered));
+            pending.iter().for_each(drop);
+            process.wait()
+        })?;
+        Ok(Self {
+            #[cfg(feature = "record")]
+            pid,
+            requests,
+            answers,
+        })
+    }
+
+    /// Sends a request, and `payload` after it. Fails with `TimedOut` if the child is stuck.
+    pub fn ask<A: DeserializeOwned>(
+        &self,
+        request: &impl Serialize,
+        payload: &[u8],
+        patience: Duration,
+    ) -> io::Result<A> {
+        let message = [&serde_json::to_vec(request)?[..], b"\n", payload].concat();
+        let died = || io::Error::other("its helper process died");
+        self.requests.send(message).map_err(|_| died())?;
+        match self.answers.recv_timeout(patience) {
+            Ok(answer) => Ok(serde_json::from_str(&answer)?),
+            Err(RecvTimeoutError::Disconnected) => Err(died()),
+            Err(RecvTimeoutError::Timeout) => Err(io::Error::new(
+                io::ErrorKind::TimedOut,
+                format!("its filesystem did not answer in {} s", patience.as_secs()),
+            )),
+        }
+    }
+
+    /// Most NFS waits yield to SIGKILL. Nothing waits to see whether this one does.
+    #[cfg(feature = "record")]
+    pub fn kill(self) {
+        let _ = rustix::process::kill_process(self.pid, rustix::process::Signal::KILL);
+    }
+}
+
+/// The child's side: answers requests until there are no more. A payload is read from `input`.
+pub fn serve<R: DeserializeOwned, A: Serialize>(
+    mut answer: impl FnMut(R, &mut dyn BufRead) -> A,
+) -> io::Result<()> {
+    let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
+    let mut line = String::new();
+    while input.read_line(&mut line)? > 0 {
+        serde_json::to_writer(
+            &mut output,
+            &answer(serde_json::from_str(&line)?, &mut input),
+        )?;
+        writeln!(output)?;
+        line.clear();
+    }
+    Ok(())
+}

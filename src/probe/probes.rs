@@ -1,0 +1,392 @@
+//! The attached probes: opens the window, passes on what they see, and closes it.
+
+use std::os::fd::{AsFd, AsRawFd};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use bytemuck::bytes_of;
+use libbpf_rs::skel::Skel;
+use libbpf_rs::{MapCore, MapFlags};
+
+use super::decode::Decoder;
+use super::facts::{HostFacts, read_kernel_symbols};
+use super::family::wanted_types;
+use super::gaps::Gap;
+use super::iterators::Iterators;
+use super::kernel_types::KernelTypes;
+use super::load::Families;
+use super::modules;
+use super::plan::Plan;
+use super::request::{Chosen, Purpose, Request};
+use super::stack_memos::StackMemos;
+use super::stream::Stream;
+use super::sys::types::{self, census, event_kind, loss_id, window_state};
+use super::sys::{OffwakeSkel, from_bytes, load, store};
+use super::tables::{self, Turns};
+use crate::host::system::{KernelClock, count_modules};
+use crate::recording::{Record, StackLayout};
+
+const SNAPSHOTS_PER_SECOND: i64 = 500;
+const SECOND_NS: u64 = 1_000_000_000;
+const HOLDER_CENSUS_INTERVAL_NS: u64 = 100_000_000;
+const MIN_SNAPSHOT_CENSUS_INTERVAL_NS: u64 = 45_000_000;
+
+/// Whether the interval has passed since `done_at_ns`, which then becomes now.
+fn is_due(done_at_ns: &mut u64, interval_ns: u64, now_ns: u64) -> bool {
+    let is_due = now_ns - *done_at_ns >= interval_ns;
+    if is_due {
+        *done_at_ns = now_ns;
+    }
+    is_due
+}
+
+pub struct Probes {
+    families: Families,
+    /// `None` if no waits are followed.
+    iterators: Option<Iterators>,
+    stream: Stream,
+    skel: OffwakeSkel<'static>,
+    globals: &'static mut types::bss,
+    window_start_ns: &'static mut u64,
+    plan: Plan,
+    gaps: Vec<Gap>,
+    clock: KernelClock,
+    turns: Turns,
+    memos: StackMemos,
+    /// How many had loaded when they were last read; `None` if they must be read again.
+    modules_known: Option<u32>,
+    locks_known: u32,
+    holders_sought_at_ns: u64,
+    snapshots_granted_at_ns: u64,
+    snapshots_taken_at_ns: u64,
+}
+
+impl Probes {
+    pub fn attach(request: &Request) -> Result<Self> {
+        const UNMAPPED: &str = "this kernel can't map BPF globals; Linux 5.10 or later is needed";
+        let plan = Plan::new(HostFacts::gather(&wanted_types(request)), request.clone())?;
+        let (families, mut skel) = Families::load(&plan)?;
+        let iterators = request.query().is_none().then(|| Iterators::attach(&skel));
+        let decoder = Decoder::new(request.query().cloned().unwrap_or_default());
+        // A module may have arrived after the host was read, but before its loading was watched.
+        let missed_module = plan.traces() && count_modules() != plan.host.modules;
+        let mut probes = Self {
+            families,
+            iterators: iterators
+                .transpose()
+                .context("cannot attach the iterators")?,
+            stream: Stream::new(&skel.maps.events, decoder)?,
+            globals: skel.maps.bss_data.take().context(UNMAPPED)?,
+            window_start_ns: &mut skel
+                .maps
+                .data_data
+                .take()
+                .context(UNMAPPED)?
+                .window_start_ns,
+            skel,
+            plan,
+            gaps: Vec::new(),
+            clock: KernelClock::new(),
+            turns: Turns::default(),
+            memos: StackMemos::default(),
+            modules_known: (!missed_module).then_some(0),
+            locks_known: 0,
+            holders_sought_at_ns: 0,
+            snapshots_granted_at_ns: 0,
+            snapshots_taken_at_ns: 0,
+        };
+        probes.adopt_modules();
+        probes.find_chosen()?;
+        probes.follow_modules()?;
+        Ok(probes)
+    }
+
+    pub fn has_trampolines(&self) -> bool {
+        self.skel.progs.on_open_entry.autoload()
+    }
+
+    /// What can't be observed with the modules that are loaded by now.
+    pub fn gaps(&self) -> &[Gap] {
+        &self.gaps
+    }
+
+    /// All that has been read since the last call, in order.
+    pub fn take_records(&self) -> Vec<Record> {
+        self.stream.take_records()
+    }
+
+    fn take_census(&mut self, pass: census) -> Result<()> {
+        (self.iterators.as_ref()).map_or(Ok(()), |iterators| {
+            iterators.take_census(self.globals, pass)
+        })
+    }
+
+    fn adopt_modules(&mut self) {
+        modules::describe(self.globals, &self.plan, &self.families);
+        self.gaps = self.families.gaps(&self.plan);
+        self.plan.host.types = KernelTypes::default();
+        let symbols = std::mem::take(&mut self.plan.host.symbols);
+        if self.iterators.is_some() {
+            self.stream.add_record(Record::KernelSymbols(symbols));
+        }
+    }
+
+    fn follow_modules(&mut self) -> Result<()> {
+        let loaded = load(&self.globals.modules_loaded);
+        let nfs_loaded = load(&self.globals.nfs_modules_loaded);
+        if self.modules_known.replace(loaded) == Some(loaded) {
+            return Ok(());
+        }
+        self.plan.host.symbols = read_kernel_symbols()
+            .context("cannot read /proc/kallsyms")?
+            .into();
+        self.plan.host.types = KernelTypes::read(&wanted_types(&self.plan.request));
+        self.families.attach(&mut self.skel, &self.plan)?;
+        self.adopt_modules();
+        store(&mut self.globals.nfs_modules_known, nfs_loaded);
+        if load(&self.globals.nfs_modules_loaded) != nfs_loaded {
+            store(&mut self.globals.suspect_states, u64::MAX);
+        }
+        self.take_census(census::CENSUS_RPCS)
+    }
+
+    fn find_chosen(&mut self) -> Result<()> {
+        let chosen = self.plan.request.selection.chosen.clone();
+        for id in chosen.ids() {
+            (self.skel.maps.requested).update(&id.to_ne_bytes(), &[0], MapFlags::ANY)?;
+        }
+        self.take_census(census::CENSUS_CHOOSE)?;
+        for id in chosen.ids() {
+            let found = (self.skel.maps.requested).lookup(&id.to_ne_bytes(), MapFlags::ANY)?;
+            match (
+                found.is_some_and(|found| from_bytes::<u8>(&found) != 0),
+                &chosen,
+            ) {
+                (true, _) => {}
+                (_, Chosen::Threads(_)) => {
+                    bail!("no live thread has the id {id}; list threads with `ps -eT`")
+                }
+                _ => bail!("no live process has the PID {id}; if it is a thread's id, use -t {id}"),
+            }
+        }
+        Ok(())
+    }
+
+    /// The children of this thread of ours are `Chosen::Command`.
+    pub fn set_launcher(&mut self, tid: u32) {
+        store(&mut self.globals.launcher_tid, tid);
+    }
+
+    pub fn chosen_have_exited(&self) -> bool {
+        self.plan.request.selection.chosen != Chosen::Everyone
+            && self.skel.maps.chosen.keys().next().is_none()
+    }
+
+    /// Finds who is asleep already, and only then starts the clock. Operations count for no more
+    /// than `length`, even if closing the window is held up.
+    pub fn open_window(&mut self, length: Option<Duration>) -> Result<()> {
+        store(&mut self.globals.snapshots_left, SNAPSHOTS_PER_SECOND);
+        store(&mut self.globals.window_state, window_state::WINDOW_OPEN.0);
+        self.take_census(census::CENSUS_SLEEPERS)?;
+        self.seek_holders()?;
+        let monotonic_ns = self.clock.now_ns();
+        store(self.window_start_ns, monotonic_ns);
+        let length_ns = length
+            .filter(|_| self.iterators.is_none())
+            .map(|length| length.as_nanos());
+        let length_ns = length_ns
+            .and_then(|ns| ns.try_into().ok())
+            .unwrap_or(u64::MAX);
+        store(
+            &mut self.globals.window_end_ns,
+            monotonic_ns.saturating_add(length_ns),
+        );
+        self.snapshots_granted_at_ns = monotonic_ns;
+        self.stream.add(bytes_of(&types::start_event {
+            kind: event_kind::EVENT_START.0.into(),
+            monotonic_ns,
+            unix_ns: jiff::Timestamp::now().as_nanosecond() as i64,
+        }));
+        Ok(())
+    }
+
+    fn seek_holders(&mut self) -> Result<()> {
+        let (noted, now_ns) = (load(&self.globals.locks_noted), self.clock.now_ns());
+        if noted != self.locks_known
+            && is_due(
+                &mut self.holders_sought_at_ns,
+                HOLDER_CENSUS_INTERVAL_NS,
+                now_ns,
+            )
+        {
+            self.locks_known = noted;
+            self.take_census(census::CENSUS_HOLDERS)?;
+        }
+        Ok(())
+    }
+
+    fn snapshot_sleepers(&mut self) -> Result<()> {
+        if load(&self.globals.has_new_sleepers) != 0 {
+            store(&mut self.globals.has_new_sleepers, 0);
+            self.take_census(census::CENSUS_SNAPSHOTS)?;
+            self.stream.catch_up()?;
+        }
+        Ok(())
+    }
+
+    /// Waits up to `patience` for events, and answers those that need it. `has_room` says whether
+    /// the records that wait to be named leave room for more snapshots.
+    pub fn poll(&mut self, patience: Duration, has_room: bool) -> Result<()> {
+        self.stream.wait(patience)?;
+        self.follow_modules()?;
+        let now_ns = self.clock.now_ns();
+        if has_room && is_due(&mut self.snapshots_granted_at_ns, SECOND_NS, now_ns) {
+            store(&mut self.globals.snapshots_left, SNAPSHOTS_PER_SECOND);
+        }
+        // The census takes waits from a quarter of --slow on, so none becomes slow unseen.
+        let interval_ns =
+            (self.plan.request.slow_ns / 4).clamp(MIN_SNAPSHOT_CENSUS_INTERVAL_NS, SECOND_NS);
+        if is_due(&mut self.snapshots_taken_at_ns, interval_ns, now_ns) {
+            self.snapshot_sleepers()?;
+        }
+        self.seek_holders()
+    }
+
+    pub fn remember_stack(&mut self, layout: &StackLayout) -> Result<()> {
+        if let Some((key, memo)) = self.memos.memo(layout) {
+            (self.skel.maps.stack_memos).update(bytes_of(&key), bytes_of(&memo), MapFlags::ANY)?;
+            store(&mut self.globals.has_stack_memos, 1);
+        }
+        Ok(())
+    }
+
+    /// Whether the sums should be taken early, before files have to be totalled as "other".
+    pub fn sums_are_filling(&self) -> bool {
+        let added = load(&self.globals.entries_added);
+        (self.plan).queries(|query| !query.streams && added >= u64::from(query.capacity / 4))
+    }
+
+    pub fn operations_dropped(&self) -> u64 {
+        load(&self.globals.counters.losses[loss_id::LOSS_OPERATIONS_DROPPED.0 as usize].count)
+    }
+
+    fn drain_sums(&mut self) -> Result<()> {
+        let maps = &self.skel.maps;
+        let (kind, tables) = match self.plan.request.query() {
+            Some(query) if query.streams => return self.stream.catch_up(),
+            Some(_) => (
+                event_kind::EVENT_OPERATION_SUMS,
+                [&maps.active_sums, &maps.even_sums, &maps.odd_sums],
+            ),
+            None => (
+                event_kind::EVENT_PAIR_SUMS,
+                [&maps.active_pairs, &maps.even_pairs, &maps.odd_pairs],
+            ),
+        };
+        // The swap takes effect at once but returns late, so the count is reset before it.
+        store(&mut self.globals.entries_added, 0);
+        let mut event = Vec::from(u64::from(kind.0).to_ne_bytes());
+        (self.turns.drain(tables, &mut event)).context("cannot read the sums")?;
+        // The ring has the stacks and names that the sums refer to.
+        self.stream.catch_up()?;
+        self.stream.add(&event);
+        Ok(())
+    }
+
+    fn list_unfinished(&mut self, end_ns: u64) -> Result<()> {
+        // On a healthy host no thread may be in a wait or an open, and this is a cheap way to tell.
+        let gate = self
+            .skel
+            .maps
+            .data_gate_data
+            .iter()
+            .flat_map(|data| &data.gate);
+        if let Some(iterators) = self
+            .iterators
+            .as_ref()
+            .filter(|_| gate.fold(0, |any, count| any | count) != 0)
+        {
+            let events = iterators.unfinished(self.globals, end_ns)?;
+            self.stream.catch_up()?;
+            events.iter().for_each(|event| self.stream.add(event));
+        }
+        Ok(())
+    }
+
+    /// How often the kernel skipped a program because it was already running on that CPU.
+    fn recursion_misses(&self) -> u64 {
+        let loaded = self
+            .skel
+            .object()
+            .progs()
+            .filter(|program| program.autoload());
+        let misses = loaded.filter_map(|program| {
+            let fd = program.as_fd().as_raw_fd();
+            let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
+            let count = info
+                .lines()
+                .find_map(|line| line.strip_prefix("recursion_misses:"))?;
+            count.trim().parse::<u64>().ok()
+        });
+        misses.sum()
+    }
+
+    fn add_tick(&self, end_ns: u64) {
+        let mut counters = load(&self.globals.counters);
+        counters.losses[loss_id::LOSS_PROBE_SKIPPED.0 as usize].count += self.recursion_misses();
+        let kind = event_kind::EVENT_TICK.0.into();
+        self.stream.add(bytes_of(&types::tick_event {
+            kind,
+            end_ns,
+            counters,
+        }));
+    }
+
+    /// Reports everything up to now, and leaves the window open. Even a failure ends in a tick.
+    pub fn tick(&mut self) -> Result<()> {
+        let end_ns = self.clock.now_ns().min(self.globals.window_end_ns);
+        let mut outcome = self.drain_sums();
+        if matches!(self.plan.request.purpose, Purpose::Watch) {
+            outcome = outcome.and_then(|()| self.list_unfinished(end_ns));
+        }
+        self.add_tick(end_ns);
+        outcome
+    }
+
+    /// Stops the clock, and reports the rest as `tick` does.
+    pub fn close_window(&mut self, has_room: bool) -> Result<()> {
+        store(
+            &mut self.globals.window_state,
+            window_state::WINDOW_CLOSED.0,
+        );
+        let end_ns = self.clock.now_ns().min(self.globals.window_end_ns);
+        store(&mut self.globals.window_end_ns, end_ns);
+        if has_room {
+            store(&mut self.globals.snapshots_left, SNAPSHOTS_PER_SECOND);
+        }
+        let outcome = (self.drain_sums())
+            .and_then(|()| self.take_census(census::CENSUS_HOLDERS))
+            .and_then(|()| self.snapshot_sleepers())
+            .and_then(|()| self.list_unfinished(end_ns))
+            .and_then(|()| self.follow_modules());
+        self.add_tick(end_ns);
+        outcome
+    }
+
+    /// Makes the programs explain each stack and name anew, so that unused ones can be dropped.
+    pub fn forget_names(&mut self) -> Result<()> {
+        self.stream.catch_up()?;
+        self.stream.add_record(Record::NamesForgotten);
+        self.memos = StackMemos::default();
+        store(&mut self.globals.has_stack_memos, 0);
+        // In this order, since an entry of each stands for entries of the one before.
+        let (maps, generation) = (&self.skel.maps, self.globals.generation.wrapping_add(1));
+        store(&mut self.globals.generation, generation);
+        [&maps.stacks, &maps.resolved_user_stacks, &maps.stack_memos]
+            .into_iter()
+            .for_each(tables::clear);
+        let generation = self.globals.ranges_generation.wrapping_add(1);
+        store(&mut self.globals.ranges_generation, generation);
+        Ok(())
+    }
+}

@@ -1,0 +1,21 @@
+//! Runs the probes, keeps what they report, and makes captures of it.
+
+mod changes;
+mod counted;
+mod digest;
+mod history;
+mod launch;
+mod operations;
+mod recent;
+#[cfg(test)]
+mod replay_tests;
+mod session;
+mod sums;
+#[cfg(test)]
+mod tests;
+mod timeline;
+
+pub use counted::{Programs, find_counted};
+pub use history::{OpenListener, describe};
+pub use launch::Launch;
+pub use session::{POLL_INTERVAL, Recorder, ensure_whole};

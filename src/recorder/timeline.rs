@@ -1,0 +1,111 @@
+//! The waits and opens that are kept one by one, in bounded memory.
+
+use super::changes::Changes;
+use crate::capture::{Capture, Loss, LossKind, Role, WakerKind};
+use crate::recording::{ManagerRun, Open, RpcStatus, TimelineItem, Wait};
+use crate::symbolize::Builder;
+
+const MAX_WAITS: usize = 20_000;
+const MAX_OPENS: usize = 5_000;
+const MAX_MANAGER_RUNS: usize = 2_000;
+
+/// Each in the order of its ending.
+#[derive(Default)]
+pub struct Timeline {
+    waits: Vec<Wait>,
+    opens: Vec<Open>,
+    manager_runs: Vec<ManagerRun>,
+    changes: Changes,
+    trimmed: u64,
+}
+
+/// Adds an item; at the limit, first drops the quarter that ranks lowest. Returns how many went.
+fn push_within<T>(items: &mut Vec<T>, item: T, limit: usize, rank: impl Fn(&T) -> u64) -> u64 {
+    let before = items.len();
+    if before >= limit {
+        let mut order: Vec<_> = items.iter().map(&rank).zip(0..).collect();
+        let cut = *order.select_nth_unstable(limit / 4).1;
+        let mut positions = 0..;
+        items.retain(|item| (rank(item), positions.next().unwrap_or(0)) >= cut);
+    }
+    items.push(item);
+    (before + 1 - items.len()) as u64
+}
+
+impl Timeline {
+    pub fn add(&mut self, item: TimelineItem) {
+        self.trimmed += match item {
+            TimelineItem::Wait(wait) if wait.pair.waker_kind == WakerKind::Preempted => 0,
+            TimelineItem::Wait(wait) => {
+                push_within(&mut self.waits, *wait, MAX_WAITS, |wait| wait.blocked_ns)
+            }
+            TimelineItem::Open(open) => {
+                self.changes.keep_for(&open);
+                push_within(&mut self.opens, open, MAX_OPENS, |open| open.duration_ns)
+            }
+            TimelineItem::ManagerRun(run) => {
+                push_within(&mut self.manager_runs, run, MAX_MANAGER_RUNS, |run| {
+                    run.at_ns
+                })
+            }
+            TimelineItem::Change(event) => return self.changes.add(event),
+        };
+    }
+
+    pub fn add_status(&mut self, status: RpcStatus) {
+        status.amend(self.waits.iter_mut().rev());
+    }
+
+    /// One open that has just ended, with its waits and those that may explain them.
+    pub fn capture_of(&self, open: &Open, mut builder: Builder) -> Capture {
+        let explains = |wait: &Wait| {
+            wait.pair.role == Some(Role::Context)
+                || wait.held_lock != 0
+                || wait
+                    .pair
+                    .blocked
+                    .task
+                    .is_some_and(|task| task.tid == open.task.tid || task.full_name != 0)
+        };
+        for wait in &self.waits {
+            if wait.start_ns + wait.blocked_ns >= open.start_ns && explains(wait) {
+                builder.add_sum(&wait.pair, &wait.totals());
+                builder.add_wait(wait);
+            }
+        }
+        self.manager_runs
+            .iter()
+            .for_each(|run| builder.add_manager_run(run));
+        (self.changes.since(open.start_ns)).for_each(|event| builder.add_change(event));
+        builder.add_open(open);
+        builder.finish()
+    }
+
+    pub fn build(self, builder: &mut Builder) {
+        self.waits.iter().for_each(|wait| builder.add_wait(wait));
+        self.opens.iter().for_each(|open| builder.add_open(open));
+        self.manager_runs
+            .iter()
+            .for_each(|run| builder.add_manager_run(run));
+        (self.changes.wanted()).for_each(|event| builder.add_change(event));
+        builder.add_loss(Loss::counted(
+            LossKind::StateEventsTrimmed,
+            self.changes.incomplete_opens,
+        ));
+        builder.add_loss(Loss::counted(LossKind::SlowWaitsTrimmed, self.trimmed));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn trimming_keeps_the_longest_in_order_and_counts_the_rest() {
+        let mut items = Vec::new();
+        let lengths = [5, 1, 5, 9, 1, 7, 1, 8, 2];
+        let trimmed: u64 = lengths
+            .map(|n| super::push_within(&mut items, n, 8, |n| *n))
+            .iter()
+            .sum();
+        assert_eq!((items, trimmed), (vec![5, 5, 9, 7, 1, 8, 2], 2));
+    }
+}

@@ -1,0 +1,96 @@
+//! What ids stand for.
+
+use std::path::PathBuf;
+
+/// A hash that another record explains; 0 for nothing.
+pub type Id = u64;
+
+/// What is known of a stack's outer end.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum End {
+    Reached,
+    TooDeep,
+    /// Frame pointers ran out, which they also do in code that has none.
+    PointersEnded,
+    /// It was unwound as far as its tables and its copy went.
+    Unsure,
+}
+
+#[derive(Hash)]
+pub struct Stack<F> {
+    /// Innermost first.
+    pub frames: Vec<F>,
+    pub end: End,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct UserFrame {
+    pub binary: Id,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum StackRef {
+    None,
+    TableFull,
+    Missed,
+    Known(Id),
+}
+
+#[derive(Clone)]
+pub struct File {
+    pub path: String,
+    pub mount_point: String,
+    pub source: String,
+    pub device: u32,
+    /// A process that sees the mount.
+    pub pid: u32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum CodeSource {
+    #[default]
+    File,
+    /// By a JIT. Its offsets are addresses.
+    Generated,
+    Vdso,
+}
+
+/// A mapped file, with the ways to find it and to know that it is the same one.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct Binary {
+    pub source: CodeSource,
+    pub path: std::ffi::OsString,
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub mapping: (u64, u64),
+    pub inode: Option<u64>,
+    pub size: u64,
+    pub device: u32,
+    pub is_remote: bool,
+}
+
+impl Binary {
+    pub fn path(&self) -> PathBuf {
+        self.path.clone().into()
+    }
+}
+
+/// A file that the kernel knew without a mount.
+pub struct UnmountedPath {
+    /// Within its filesystem.
+    pub path: String,
+    pub end: PathEnd,
+    /// On NFS, the name of the path's root at the server.
+    pub source: String,
+    pub device: u32,
+    pub inode: u64,
+    /// A process that may see the mount.
+    pub pid: u32,
+}
+
+pub enum PathEnd {
+    Root,
+    TooLong,
+    Disconnected,
+}
