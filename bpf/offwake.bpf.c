@@ -12,7 +12,6 @@
 #include "families/samples.h"
 #include "families/waits/census.h"
 #include "families/waits/sched.h"
-#include "families/waits/unfinished.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

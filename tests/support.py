@@ -74,8 +74,7 @@ def own_losses(report):
 
 
 def sure_losses(report):
-    """And but for slow waits that ended before the emulated tracer had looked at them."""
-    return own_losses(report) - {"unwind-missed"}
+    return own_losses(report)
 
 
 def other_notes(report):

@@ -300,13 +300,6 @@ struct task_struct_rh { /* RHEL 8 */
 struct task_struct___before_5_14 {
 	long state;
 };
-struct bpf_iter_meta {
-	struct seq_file *seq;
-};
-struct bpf_iter__bpf_map_elem {
-	struct bpf_iter_meta *meta;
-	void *key;
-};
 struct bpf_iter__task {
 	struct task_struct *task;
 };

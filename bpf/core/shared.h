@@ -35,7 +35,14 @@ enum unwind { UNWIND_FRAME_POINTERS, UNWIND_SLOW, UNWIND_FULL };
 enum window_state { WINDOW_PREPARING, WINDOW_OPEN, WINDOW_CLOSED };
 
 /* The passes of the task iterator. */
-enum census { CENSUS_CHOOSE, CENSUS_SLEEPERS, CENSUS_HOLDERS, CENSUS_SNAPSHOTS, CENSUS_RPCS };
+enum census {
+	CENSUS_CHOOSE,
+	CENSUS_SLEEPERS,
+	CENSUS_HOLDERS,
+	CENSUS_SNAPSHOTS,
+	CENSUS_RPCS,
+	CENSUS_UNFINISHED
+};
 
 /* What an address in a stack says about the stack. */
 enum frame_class {

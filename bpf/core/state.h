@@ -77,11 +77,7 @@ struct scratch {
 		struct kernel_stack_event kernel_stack;
 		struct path_event path;
 		u64 words[STACK_SCAN_WORDS];
-		struct {
-			struct thread thread;
-			struct wait_event wait_event;
-			struct open_event open_event;
-		};
+		struct thread thread;
 	};
 };
 

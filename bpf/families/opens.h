@@ -15,15 +15,26 @@ struct {
 	__type(value, struct wait);
 } stashed_waits SEC(".maps");
 
-static __always_inline void report_wait(struct wait *wait)
+static __always_inline void report_wait(enum event_kind kind, struct wait *wait)
 {
-	struct wait_event *event = reserve(EVENT_WAIT, sizeof(*event));
+	struct wait_event *event = reserve(kind, sizeof(*event));
 
 	if (!event)
 		return;
 	bpf_probe_read_kernel(&event->wait, sizeof(*wait), wait);
 	submit(event);
 	wait->flags |= WAIT_REPORTED;
+}
+
+static __always_inline void report_open(enum event_kind kind, struct open_call *open, u64 end_ns)
+{
+	struct open_event *event = reserve(kind, sizeof(*event));
+
+	if (!event)
+		return;
+	event->end_ns = end_ns;
+	event->open = *open;
+	submit(event);
 }
 
 /* Past the limit a wait still counts in its open's total, unlisted. */
@@ -44,7 +55,7 @@ __noinline int report_stashed_wait(u32 tid, u32 index, u64 open_start_ns)
 	struct wait *wait = bpf_map_lookup_elem(&stashed_waits, &key);
 
 	if (wait && wait->start_ns >= open_start_ns)
-		report_wait(wait);
+		report_wait(EVENT_WAIT, wait);
 	return 0;
 }
 
@@ -78,13 +89,7 @@ __noinline int end_open(u32 tid, u64 end_ns)
 	if (duration_ns < config.slow_ns)
 		return 0;
 	report_stashed_waits(thread, tid);
-	struct open_event *event = reserve(EVENT_OPEN, sizeof(*event));
-
-	if (event) {
-		event->end_ns = end_ns;
-		event->open = *open;
-		submit(event);
-	}
+	report_open(EVENT_OPEN, open, end_ns);
 	return 0;
 }
 

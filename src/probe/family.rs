@@ -126,7 +126,7 @@ fn typed(plan: &Plan) -> bool {
 #[rustfmt::skip]
 pub static FAMILIES: &[Family] = &[
     Family { subject: "waits", is_wanted: |plan| plan.request.query().is_none(),
-        probes: &[("take_census", Hook::OnRequest), ("list_unfinished", Hook::OnRequest)], ..NEEDED },
+        probes: &[("take_census", Hook::OnRequest)], ..NEEDED },
     Family { subject: "sleeps and wakeups", probes: &[("on_switch", Section), ("on_wakeup", Section)], ..NEEDED },
     Family { subject: "wakers", is_wanted: |plan| plan.traces() && plan.host.has_preempt_count(),
         probes: &[("on_waking", Section)],

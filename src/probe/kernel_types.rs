@@ -166,9 +166,7 @@ impl KernelTypes {
                 (_, true) => LockOwners::Writers,
                 _ => LockOwners::None,
             },
-            lacks_ring_or_iterator: !["bpf_ringbuf", "bpf_iter__task", "bpf_iter__bpf_map_elem"]
-                .into_iter()
-                .all(|name| types.has(name)),
+            lacks_ring_or_iterator: !types.has("bpf_ringbuf") || !types.has("bpf_iter__task"),
             ring_lock_is_raw: ring_lock.is_some_and(|lock| lock != "spinlock"),
             reenters_programs: !has_field("bpf_prog", "active"),
             has_server_types: types.has("svc_fh"),

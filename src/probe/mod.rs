@@ -9,7 +9,6 @@ mod facts;
 mod family;
 mod findings;
 mod gaps;
-mod iterators;
 mod kernel_types;
 mod load;
 mod modules;

@@ -1,18 +1,19 @@
 //! The attached probes: opens the window, passes on what they see, and closes it.
 
+use std::collections::BTreeSet;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bytemuck::bytes_of;
 use libbpf_rs::skel::Skel;
-use libbpf_rs::{MapCore, MapFlags};
+use libbpf_rs::{Iter, Link, MapCore, MapFlags};
 
 use super::decode::Decoder;
 use super::facts::{HostFacts, read_kernel_symbols};
 use super::family::wanted_types;
 use super::gaps::Gap;
-use super::iterators::Iterators;
 use super::kernel_types::KernelTypes;
 use super::load::Families;
 use super::modules;
@@ -43,7 +44,7 @@ fn is_due(done_at_ns: &mut u64, interval_ns: u64, now_ns: u64) -> bool {
 pub struct Probes {
     families: Families,
     /// `None` if no waits are followed.
-    iterators: Option<Iterators>,
+    census: Option<Link>,
     stream: Stream,
     skel: OffwakeSkel<'static>,
     globals: &'static mut types::bss,
@@ -66,15 +67,15 @@ impl Probes {
         const UNMAPPED: &str = "this kernel can't map BPF globals; Linux 5.10 or later is needed";
         let plan = Plan::new(HostFacts::gather(&wanted_types(request)), request.clone())?;
         let (families, mut skel) = Families::load(&plan)?;
-        let iterators = request.query().is_none().then(|| Iterators::attach(&skel));
+        let iterator = (request.query().is_none()).then(|| skel.progs.take_census.attach());
         let decoder = Decoder::new(request.query().cloned().unwrap_or_default());
         // A module may have arrived after the host was read, but before its loading was watched.
         let missed_module = plan.traces() && count_modules() != plan.host.modules;
         let mut probes = Self {
             families,
-            iterators: iterators
+            census: iterator
                 .transpose()
-                .context("cannot attach the iterators")?,
+                .context("cannot attach the task iterator")?,
             stream: Stream::new(&skel.maps.events, decoder)?,
             globals: skel.maps.bss_data.take().context(UNMAPPED)?,
             window_start_ns: &mut skel
@@ -116,9 +117,18 @@ impl Probes {
     }
 
     fn take_census(&mut self, pass: census) -> Result<()> {
-        (self.iterators.as_ref()).map_or(Ok(()), |iterators| {
-            iterators.take_census(self.globals, pass)
-        })
+        let Some(iterator) = &self.census else {
+            return Ok(());
+        };
+        store(&mut self.globals.census, pass.0);
+        let mut tasks = Iter::new(iterator)?;
+        loop {
+            match tasks.read_to_end(&mut Vec::new()) {
+                // The kernel pauses after a million tasks.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return outcome.map(drop).context("cannot list the tasks"),
+            }
+        }
     }
 
     fn adopt_modules(&mut self) {
@@ -126,7 +136,7 @@ impl Probes {
         self.gaps = self.families.gaps(&self.plan);
         self.plan.host.types = KernelTypes::default();
         let symbols = std::mem::take(&mut self.plan.host.symbols);
-        if self.iterators.is_some() {
+        if self.census.is_some() {
             self.stream.add_record(Record::KernelSymbols(symbols));
         }
     }
@@ -192,7 +202,7 @@ impl Probes {
         let monotonic_ns = self.clock.now_ns();
         store(self.window_start_ns, monotonic_ns);
         let length_ns = length
-            .filter(|_| self.iterators.is_none())
+            .filter(|_| self.census.is_none())
             .map(|length| length.as_nanos());
         let length_ns = length_ns
             .and_then(|ns| ns.try_into().ok())
@@ -293,22 +303,34 @@ impl Probes {
         Ok(())
     }
 
-    fn list_unfinished(&mut self, end_ns: u64) -> Result<()> {
-        // On a healthy host no thread may be in a wait or an open, and this is a cheap way to tell.
-        let gate = self
-            .skel
-            .maps
+    /// The threads that may be in a wait or an open. On a healthy host that is often none.
+    fn gated_threads(&self) -> Vec<u32> {
+        let maps = &self.skel.maps;
+        let gate = maps
             .data_gate_data
-            .iter()
-            .flat_map(|data| &data.gate);
-        if let Some(iterators) = self
-            .iterators
             .as_ref()
-            .filter(|_| gate.fold(0, |any, count| any | count) != 0)
-        {
-            let events = iterators.unfinished(self.globals, end_ns)?;
+            .map_or(&[][..], |data| &data.gate);
+        if gate.iter().fold(0, |any, count| any | count) == 0 {
+            return Vec::new();
+        }
+        // A key comes twice if the one before it is deleted meanwhile.
+        let tids = BTreeSet::from_iter(maps.threads.keys().map(|key| from_bytes::<u32>(&key)));
+        Vec::from_iter(
+            tids.into_iter()
+                .filter(|&tid| gate[tid as usize % gate.len()] != 0),
+        )
+    }
+
+    fn list_unfinished(&mut self, end_ns: u64) -> Result<()> {
+        store(&mut self.globals.listed_at_ns, end_ns);
+        for tids in self.gated_threads().chunks(self.globals.listed_tids.len()) {
+            self.globals.listed_tids[..tids.len()].copy_from_slice(tids);
+            store(&mut self.globals.threads_to_list, tids.len() as u32);
+            // A census lists a few for each task that it visits, and this process is always one.
+            while load(&self.globals.threads_to_list) > 0 {
+                self.take_census(census::CENSUS_UNFINISHED)?;
+            }
             self.stream.catch_up()?;
-            events.iter().for_each(|event| self.stream.add(event));
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 /* The task iterator: finds the chosen tasks, and the waits whose start no tracepoint saw. */
 #pragma once
 
-#include "wait.h"
+#include "unfinished.h"
 
 #define MAX_ANCESTORS 32
 
@@ -179,6 +179,10 @@ static __noinline int find_late_rpc(struct task_struct *task, struct sighting *s
 SEC("iter/task")
 int take_census(struct bpf_iter__task *ctx)
 {
+	if (census == CENSUS_UNFINISHED) {
+		list_some_threads();
+		return 0;
+	}
 	struct task_struct *task = ctx->task;
 	struct scratch *scratch = scratch_in(SLOT_CENSUS);
 

@@ -3,8 +3,16 @@
 
 #include "wait.h"
 
-/* User space sets this to the time that it reports up to. */
+#define MAX_LISTED 1024
+#define LISTED_AT_ONCE 16
+
+/*
+ * User space names the threads, as many as the ring has room for, and the time to report up to.
+ * The census could not find them itself: it misses the tasks outside the tracer's PID namespace.
+ */
 volatile u64 listed_at_ns;
+volatile u32 threads_to_list;
+u32 listed_tids[MAX_LISTED];
 
 /* Ends the copy's wait, and returns whether that passes the filters. */
 static __always_inline bool cut_wait_short(struct thread *copy)
@@ -22,12 +30,12 @@ static __always_inline bool cut_wait_short(struct thread *copy)
 			   ns_in_window(wait->woke_ns, wait->ran_ns));
 }
 
-/* Writes to the iterator's file and not to the ring, which has no room for every thread at once. */
-SEC("iter/bpf_map_elem")
-int list_unfinished(struct bpf_iter__bpf_map_elem *ctx)
+__noinline int list_next_thread(void)
 {
-	const u32 *tid = ctx->key;
-	struct thread *thread = tid && gate_of(*tid) ? find_thread(*tid) : NULL;
+	if (!threads_to_list)
+		return 0;
+	u32 tid = listed_tids[--threads_to_list % MAX_LISTED];
+	struct thread *thread = find_thread(tid);
 	struct scratch *scratch = scratch_in(SLOT_CENSUS);
 
 	if (!thread || !scratch)
@@ -39,20 +47,21 @@ int list_unfinished(struct bpf_iter__bpf_map_elem *ctx)
 	/* The thread may have run meanwhile, and the copy then mixes two waits. */
 	if (copy->wait.start_ns != thread->wait.start_ns || copy->phase != thread->phase)
 		return 0;
-	if (copy->phase != PHASE_RUNNING && cut_wait_short(copy)) {
-		scratch->wait_event.kind = EVENT_UNFINISHED_WAIT;
-		bpf_probe_read_kernel(&scratch->wait_event.wait, sizeof(copy->wait), &copy->wait);
-		bpf_seq_write(ctx->meta->seq, &scratch->wait_event, sizeof(scratch->wait_event));
-	}
+	if (copy->phase != PHASE_RUNNING && cut_wait_short(copy))
+		report_wait(EVENT_UNFINISHED_WAIT, &copy->wait);
 	/* A running thread may have left its open unseen, so that is certain only up to
 	 * last_ran_ns. */
 	if (!(open->flags & OPEN_ACTIVE) || !(open->flags & OPEN_ON_NFS) ||
 	    ns_in_window(open->start_ns, open->last_ran_ns) < config.slow_ns)
 		return 0;
 	if (window_state == WINDOW_CLOSED)
-		report_stashed_waits(thread, *tid);
-	scratch->open_event =
-		(struct open_event){ EVENT_UNFINISHED_OPEN, open->last_ran_ns, *open };
-	bpf_seq_write(ctx->meta->seq, &scratch->open_event, sizeof(scratch->open_event));
+		report_stashed_waits(thread, tid);
+	report_open(EVENT_UNFINISHED_OPEN, open, open->last_ran_ns);
 	return 0;
+}
+
+static __always_inline void list_some_threads(void)
+{
+	for (int i = 0; i < LISTED_AT_ONCE && threads_to_list; i++)
+		list_next_thread();
 }

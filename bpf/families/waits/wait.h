@@ -230,7 +230,7 @@ __noinline int end_wait(u32 tid, u64 now_ns)
 		return 0;
 	if (is_worth_reporting(wait, blocked_ns) ||
 	    (in_open && now_ns - thread->open.start_ns >= config.slow_ns))
-		report_wait(wait);
+		report_wait(EVENT_WAIT, wait);
 	else if (in_open)
 		stash_wait(thread, tid);
 	return 0;

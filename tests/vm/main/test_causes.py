@@ -25,8 +25,7 @@ VERDICTS = {
 }
 OTHER_VERSIONS = {
     "3": ["slow-server", "dead-server", "dir-convoy", "slot-exhaustion", "lock-wait"],
-    # Not lease-recovery: on 4.0 the open and close take as many round trips as the recovery.
-    "4.0": ["server-delay", "slot-exhaustion", "lock-wait"],
+    "4.0": ["lease-recovery", "server-delay", "slot-exhaustion", "lock-wait"],
     "4.2": ["slow-server", "stateid-wait"],
 }
 RUNS = [(scenario, "4.1") for scenario in VERDICTS] + [

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from stalls.harness import EXPORT, MOUNT, Tracer
+from stalls.harness import EXPORT, MOUNT, OPEN_CALL, Tracer
 from stalls.programs import PROJECT, TOOL, WORKLOADS
 from support import (
-    OPEN_CALL,
     near,
     own_losses,
     parse_folded,

@@ -70,7 +70,9 @@ def test_one_incident_for_each_stall_and_none_for_health(undo):
             "no-reply-yet",
         )
         assert report["unfinished_waits"] == len(waits_of(report, "victim")) == 3
-        assert min(each["start_at_ns"] for each in waits_of(report, "victim")) >= 6e9
+        # The stall begins with the wait. The open began a little earlier, on a CPU.
+        for each in waits_of(report, "victim"):
+            assert each["start_at_ns"] + each["waits"][-1]["offset_ns"] >= 6e9
         assert report["open_latency"]["opens"] >= 5  # From the seconds before.
 
         time.sleep(2)
