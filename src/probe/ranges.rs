@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::family::hinted_functions;
 use super::sys::types::{frame_class, range};
 use crate::capture::Scope;
-use crate::recording::{KernelSymbols, OPEN_CALLS, OPEN_FUNCTION, Symbol};
+use crate::recording::{IDLE_FUNCTIONS, KernelSymbols, OPEN_CALLS, OPEN_FUNCTION, Symbol};
 
 /// Where NFS is built in, a few of its functions have no prefix; a range spans those.
 const BUILT_IN_GAP: u64 = 16 << 10;
@@ -66,27 +66,23 @@ fn nfs_text(symbols: &KernelSymbols) -> Vec<Range<u64>> {
     runs
 }
 
-fn class_of(symbol: &Symbol, scope_function: &str, hinted: &[&str]) -> Option<frame_class> {
-    Some(match symbol {
-        _ if symbol.is(scope_function) => frame_class::CLASS_SCOPE,
-        _ if symbol.is_idle_nfs_thread() => frame_class::CLASS_IDLE,
-        _ if symbol.is("nfs4_run_state_manager") => frame_class::CLASS_MANAGER,
-        _ if symbol.is("rpc_wait_bit_killable") => frame_class::CLASS_RPC_WAIT,
-        _ if OPEN_CALLS.iter().any(|call| symbol.is(call)) => frame_class::CLASS_OPEN_CALL,
-        _ if hinted.contains(&symbol.name) => frame_class::CLASS_HINTED,
-        _ => return None,
-    })
-}
-
 /// The most telling first, since the programs have room for only so many.
 pub fn classes(symbols: &KernelSymbols, scope: &Scope) -> Vec<range> {
     let scope_function = match scope {
         Scope::Inside(function) => function,
         _ => OPEN_FUNCTION,
     };
-    let hinted = hinted_functions();
-    let functions = symbols.iter().filter_map(|symbol| {
-        class_of(&symbol, scope_function, &hinted).map(|class| classed(symbol.range, class))
+    let classes = [
+        (&[scope_function][..], frame_class::CLASS_SCOPE),
+        (&IDLE_FUNCTIONS, frame_class::CLASS_IDLE),
+        (&["nfs4_run_state_manager"], frame_class::CLASS_MANAGER),
+        (&["rpc_wait_bit_killable"], frame_class::CLASS_RPC_WAIT),
+        (&OPEN_CALLS, frame_class::CLASS_OPEN_CALL),
+        (&hinted_functions(), frame_class::CLASS_HINTED),
+    ];
+    let functions = classes.into_iter().flat_map(|(names, class)| {
+        let parts = names.iter().flat_map(|name| symbols.named(name));
+        parts.map(move |symbol| classed(symbol.range, class))
     });
     let nfs = nfs_text(symbols)
         .into_iter()

@@ -23,7 +23,7 @@ impl Changes {
         if self.recent.len() > MAX_RECENT {
             match self.recent.pop_front() {
                 Some((oldest, true)) => self.kept.push(oldest),
-                Some((oldest, false)) => self.forgotten_at_ns = oldest.at_ns,
+                Some((oldest, false)) => self.forgotten_at_ns = oldest.unnamed.at_ns,
                 None => {}
             }
         }
@@ -31,16 +31,16 @@ impl Changes {
 
     pub fn keep_for(&mut self, open: &Open) {
         let is_full = self.kept.len() >= MAX_KEPT;
-        self.incomplete_opens += u64::from(is_full || open.start_ns < self.forgotten_at_ns);
+        self.incomplete_opens += u64::from(is_full || open.unnamed.start_at_ns < self.forgotten_at_ns);
         let newest_first = self.recent.iter_mut().rev();
-        for (_, wanted) in newest_first.take_while(|(event, _)| event.at_ns >= open.start_ns) {
+        for (_, wanted) in newest_first.take_while(|(event, _)| event.unnamed.at_ns >= open.unnamed.start_at_ns) {
             *wanted |= !is_full;
         }
     }
 
     pub fn since(&self, ns: u64) -> impl Iterator<Item = &StateEvent> {
         let recent = self.recent.iter().map(|(event, _)| event);
-        recent.filter(move |event| event.at_ns >= ns)
+        recent.filter(move |event| event.unnamed.at_ns >= ns)
     }
 
     pub fn wanted(&self) -> impl Iterator<Item = &StateEvent> {
@@ -52,30 +52,22 @@ impl Changes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::capture::Change;
 
     #[test]
     fn only_what_an_open_spans_is_kept_and_a_gap_is_counted() {
         let mut changes = Changes::default();
-        let open = |start_ns| Open {
-            start_ns,
-            ..Open::default()
-        };
+        let (mut open, mut event) = (Open::default(), StateEvent::default());
+        open.unnamed.start_at_ns = 10;
         for at_ns in 1..=10_000 {
-            changes.add(StateEvent {
-                at_ns,
-                change: Change::DelegationGranted,
-                server: 0,
-                name: None,
-                detail: None,
-            });
+            event.unnamed.at_ns = at_ns;
+            changes.add(event.clone());
             if at_ns == 12 {
-                changes.keep_for(&open(10));
+                changes.keep_for(&open);
             }
         }
-        let kept = Vec::from_iter(changes.wanted().map(|event| event.at_ns));
+        let kept = Vec::from_iter(changes.wanted().map(|event| event.unnamed.at_ns));
         assert_eq!((kept, changes.incomplete_opens), (vec![10, 11, 12], 0));
-        changes.keep_for(&open(20));
+        changes.keep_for(&open);
         assert_eq!(changes.incomplete_opens, 1);
     }
 }

@@ -6,7 +6,7 @@ use ahash::AHashSet;
 
 use super::digest::{Digest, window_of};
 use crate::capture::{Capture, Loss, LossKind, Meta, OpenLatency, Totals};
-use crate::recording::{Counters, Id, Pair, Record, Side, StackRef, TimelineItem, Wait};
+use crate::recording::{Counters, Id, Open, Pair, Record, Side, StackRef, TimelineItem, Wait};
 use crate::symbolize::Dictionary;
 
 /// Sums, waits and opens in the whole history: about 15 MB.
@@ -80,9 +80,9 @@ fn add_from(cut_ns: u64, mut item: TimelineItem, digest: &mut Digest) {
                 totals.longest_ns = totals.longest_ns.min(totals.blocked_ns);
             }
         }
-        TimelineItem::Open(open) if open.start_ns < cut_ns => {
-            let early_ns = (cut_ns - open.start_ns).min(open.duration_ns);
-            open.start_ns += early_ns;
+        TimelineItem::Open(Open { unnamed: open, .. }) if open.start_at_ns < cut_ns => {
+            let early_ns = (cut_ns - open.start_at_ns).min(open.duration_ns);
+            open.start_at_ns += early_ns;
             open.duration_ns -= early_ns;
             open.blocked_ns = open.blocked_ns.saturating_sub(early_ns);
             open.began_earlier = true;
@@ -120,11 +120,7 @@ impl Stretch {
         }
         digest.add_sums(std::mem::take(&mut self.sums));
         self.sums = digest.slice.into_iter().collect();
-        self.trimmed = Some(Loss {
-            kind: LossKind::DetailTrimmed,
-            count: trimmed.waits,
-            blocked_ns: trimmed.blocked_ns,
-        });
+        self.trimmed = Some(trimmed.as_loss(LossKind::DetailTrimmed));
     }
 
     fn replay(&self, cut_ns: u64, digest: &mut Digest) {

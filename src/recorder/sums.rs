@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use crate::capture::{Loss, LossKind, Slice, Totals, WakerKind};
+use crate::capture::{LossKind, Slice, Totals, WakerKind};
 use crate::recording::Pair;
 use crate::symbolize::{Builder, Files};
 
@@ -109,14 +109,7 @@ impl Sums {
                 .filter_map(|(index, blocked_ns, waits)| Some((ids[index]?, blocked_ns, waits)));
             builder.add_slice(slice.end_at_ns, combined(sums));
         }
-        let Totals {
-            waits, blocked_ns, ..
-        } = self.trimmed;
-        builder.add_loss(Loss {
-            kind: LossKind::DetailTrimmed,
-            count: waits,
-            blocked_ns,
-        });
+        builder.add_loss(self.trimmed.as_loss(LossKind::DetailTrimmed));
     }
 }
 

@@ -41,7 +41,7 @@ impl Timeline {
             }
             TimelineItem::Open(open) => {
                 self.changes.keep_for(&open);
-                push_within(&mut self.opens, open, MAX_OPENS, |open| open.duration_ns)
+                push_within(&mut self.opens, open, MAX_OPENS, |open| open.unnamed.duration_ns)
             }
             TimelineItem::ManagerRun(run) => {
                 push_within(&mut self.manager_runs, run, MAX_MANAGER_RUNS, |run| {
@@ -68,7 +68,7 @@ impl Timeline {
                     .is_some_and(|task| task.tid == open.task.tid || task.full_name != 0)
         };
         for wait in &self.waits {
-            if wait.start_ns + wait.blocked_ns >= open.start_ns && explains(wait) {
+            if wait.start_ns + wait.blocked_ns >= open.unnamed.start_at_ns && explains(wait) {
                 builder.add_sum(&wait.pair, &wait.totals());
                 builder.add_wait(wait);
             }
@@ -76,7 +76,7 @@ impl Timeline {
         self.manager_runs
             .iter()
             .for_each(|run| builder.add_manager_run(run));
-        (self.changes.since(open.start_ns)).for_each(|event| builder.add_change(event));
+        (self.changes.since(open.unnamed.start_at_ns)).for_each(|event| builder.add_change(event));
         builder.add_open(open);
         builder.finish()
     }

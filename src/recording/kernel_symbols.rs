@@ -4,11 +4,13 @@
 
 use std::io::{self, BufRead};
 use std::ops::Range;
-use std::sync::OnceLock;
 
 pub const OPEN_FUNCTION: &str = "nfs4_atomic_open";
 /// The function that walks an open's path, under its present and its former name.
 pub const OPEN_CALLS: [&str; 2] = ["do_file_open", "do_filp_open"];
+
+/// The NFSv4 callback thread sleeps in one of these while it has nothing to do.
+pub const IDLE_FUNCTIONS: [&str; 2] = ["nfs4_callback_svc", "nfs41_callback_svc"];
 
 const NFS_MODULES: &[&str] = &["nfs", "nfsv2", "nfsv3", "nfsv4", "blocklayoutdriver"];
 const NFS_PREFIXES: &[&str] = &["nfs_", "nfs3_", "nfs4_", "nfs41_", "nfs42_", "pnfs_"];
@@ -35,8 +37,8 @@ pub struct KernelSymbols {
     /// The first is the kernel itself.
     modules: Vec<String>,
     variables: Vec<&'static str>,
-    /// The recorder asks each second, and a search by name reads every entry.
-    has_nfs_client: OnceLock<bool>,
+    /// For each entry, a hash of its function's name. Searching these is what keeps the start short.
+    tags: Vec<u8>,
 }
 
 #[derive(Clone, Debug)]
@@ -70,11 +72,12 @@ impl Symbol<'_> {
             None => false,
         }
     }
+}
 
-    /// The NFSv4 callback thread sleeps here while it has nothing to do.
-    pub fn is_idle_nfs_thread(&self) -> bool {
-        self.is("nfs4_callback_svc") || self.is("nfs41_callback_svc")
-    }
+/// The same for a function's parts and copies, whose names go on after a dot.
+fn tag(name: &str) -> u8 {
+    let stem = name.bytes().take_while(|&byte| byte != b'.');
+    stem.fold(0, |tag, byte| tag.rotate_left(3) ^ byte)
 }
 
 impl KernelSymbols {
@@ -89,6 +92,7 @@ impl KernelSymbols {
             line.clear();
         }
         symbols.entries.sort_by_key(|entry| entry.address);
+        symbols.tags = Vec::from_iter(symbols.entries.iter().map(|entry| tag(symbols.name(entry))));
         Ok(symbols)
     }
 
@@ -168,11 +172,8 @@ impl KernelSymbols {
 
     /// The function's parts and copies.
     pub fn named<'a>(&'a self, function: &'a str) -> impl Iterator<Item = Symbol<'a>> {
-        let entries = self.entries.iter().enumerate();
-        entries
-            .filter(move |(_, entry)| usize::from(entry.name_length) >= function.len())
-            .filter(move |(_, entry)| self.name(entry).starts_with(function))
-            .map(|(index, _)| self.symbol(index))
+        memchr::memchr_iter(tag(function), &self.tags)
+            .map(|index| self.symbol(index))
             .filter(move |symbol| symbol.is(function))
     }
 
@@ -186,7 +187,7 @@ impl KernelSymbols {
     }
 
     pub fn has_nfs_client(&self) -> bool {
-        *self.has_nfs_client.get_or_init(|| self.has("nfs_getattr"))
+        self.has("nfs_getattr")
     }
 
     pub fn nfs_is_built_in(&self) -> bool {

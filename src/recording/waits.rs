@@ -1,9 +1,7 @@
 //! Waits, and what goes with them on a timeline. Times are the kernel's CLOCK_MONOTONIC.
 
-use std::collections::BTreeMap;
-
 use super::names::{Id, StackRef};
-use crate::capture::{Change, Role, RpcStage, Totals, WakerKind};
+use crate::capture::{self, Role, Rpc, RpcStage, Totals, WakerKind};
 
 /// What is kept one by one, rather than summed.
 #[derive(Clone)]
@@ -107,6 +105,7 @@ pub struct Wait {
     pub runqueue_ns: u64,
     pub began_earlier: bool,
     pub rpc: Option<Rpc>,
+    pub rpc_queue: Id,
     pub wanted_lock: Id,
     pub holder: Option<Task>,
     pub held_lock: Id,
@@ -129,28 +128,12 @@ impl Wait {
     }
 }
 
-#[derive(Clone)]
-pub struct Rpc {
-    pub xid: Option<u32>,
-    pub stages_ns: BTreeMap<RpcStage, u64>,
-    pub queue: Id,
-    pub round_trip_ns: Option<u64>,
-    pub transmissions: u32,
-    pub status: Option<String>,
-    pub age_ns: u64,
-}
-
+/// The capture's open, with its start on the kernel's clock, and what has yet to be named.
 #[derive(Clone, Default)]
 pub struct Open {
+    pub unnamed: capture::Open,
     pub task: Task,
     pub file: Id,
-    pub flags: Option<String>,
-    pub result: Option<String>,
-    pub start_ns: u64,
-    pub duration_ns: u64,
-    pub began_earlier: bool,
-    pub blocked_ns: u64,
-    pub runqueue_ns: u64,
 }
 
 #[derive(Clone)]
@@ -160,11 +143,9 @@ pub struct ManagerRun {
     pub reasons: Vec<String>,
 }
 
-#[derive(Clone)]
+/// As for `Open`.
+#[derive(Clone, Default)]
 pub struct StateEvent {
-    pub at_ns: u64,
-    pub change: Change,
+    pub unnamed: capture::StateEvent,
     pub server: Id,
-    pub name: Option<String>,
-    pub detail: Option<String>,
 }

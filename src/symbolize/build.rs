@@ -30,7 +30,7 @@ pub struct Builder<'a> {
     /// Each key's own totals stay zero.
     pairs: IndexMap<Pair, Totals, ahash::RandomState>,
     named_stacks: AHashMap<Id, StackId>,
-    losses: BTreeMap<LossKind, (u64, u64)>,
+    losses: BTreeMap<LossKind, Loss>,
 }
 
 impl<'a> Builder<'a> {
@@ -64,26 +64,14 @@ impl<'a> Builder<'a> {
         let name = self
             .text(task.full_name)
             .unwrap_or_else(|| text(&task.comm));
-        intern(
-            &mut self.tasks,
-            Task {
-                name,
-                pid: task.pid,
-                tid: task.tid,
-            },
-        )
+        let raw::Task { pid, tid, .. } = *task;
+        intern(&mut self.tasks, Task { name, pid, tid })
     }
 
     fn file(&mut self, id: Id) -> Option<FileId> {
         let (path, mount) = self.names.files.get(id)?;
-        let mount = Some(intern(&mut self.mounts, mount));
-        Some(intern(
-            &mut self.files,
-            File {
-                path: path.into(),
-                mount,
-            },
-        ))
+        let (path, mount) = (path.into(), Some(intern(&mut self.mounts, mount)));
+        Some(intern(&mut self.files, File { path, mount }))
     }
 
     fn kernel_symbols(&self, stack: StackRef) -> Vec<Option<Symbol<'a>>> {
@@ -224,11 +212,7 @@ impl<'a> Builder<'a> {
             (LossKind::WakerMissed, pair.waker_kind == WakerKind::Unknown),
         ] {
             if happened {
-                self.add_loss(Loss {
-                    kind,
-                    count: totals.waits,
-                    blocked_ns: totals.blocked_ns,
-                });
+                self.add_loss(totals.as_loss(kind));
             }
         }
     }
@@ -256,19 +240,12 @@ impl<'a> Builder<'a> {
         let Some(pair) = self.pair(&wait.pair) else {
             return;
         };
-        self.add_loss(Loss {
-            kind: LossKind::UnwindMissed,
-            count: self.missed_unwinding(wait).into(),
-            blocked_ns: wait.blocked_ns,
-        });
+        if self.missed_unwinding(wait) {
+            self.add_loss(wait.totals().as_loss(LossKind::UnwindMissed));
+        }
         let rpc = wait.rpc.as_ref().map(|rpc| Rpc {
-            xid: rpc.xid,
-            stages_ns: rpc.stages_ns.clone(),
-            queue: self.text(rpc.queue),
-            round_trip_ns: rpc.round_trip_ns,
-            transmissions: rpc.transmissions,
-            status: rpc.status.clone(),
-            age_ns: rpc.age_ns,
+            queue: self.text(wait.rpc_queue),
+            ..rpc.clone()
         });
         let holder = wait.holder.map(|holder| self.task(&holder));
         self.capture.waits.push(Wait {
@@ -290,13 +267,8 @@ impl<'a> Builder<'a> {
         let open = Open {
             task: self.task(&open.task),
             file: self.file(open.file),
-            flags: open.flags.clone(),
-            result: open.result.clone(),
-            start_at_ns: self.since_start(open.start_ns),
-            duration_ns: open.duration_ns,
-            began_earlier: open.began_earlier,
-            blocked_ns: open.blocked_ns,
-            runqueue_ns: open.runqueue_ns,
+            start_at_ns: self.since_start(open.unnamed.start_at_ns),
+            ..open.unnamed.clone()
         };
         self.capture.slow_opens.push(open);
     }
@@ -312,19 +284,16 @@ impl<'a> Builder<'a> {
 
     pub fn add_change(&mut self, event: &raw::StateEvent) {
         self.capture.state_events.push(StateEvent {
-            source: 0,
-            at_ns: self.since_start(event.at_ns),
-            change: event.change,
+            at_ns: self.since_start(event.unnamed.at_ns),
             server: self.text(event.server).unwrap_or_default(),
-            name: event.name.clone(),
-            detail: event.detail.clone(),
+            ..event.unnamed.clone()
         });
     }
 
     pub fn add_loss(&mut self, loss: Loss) {
         if loss.count > 0 {
-            let sum = self.losses.entry(loss.kind).or_default();
-            *sum = (sum.0 + loss.count, sum.1 + loss.blocked_ns);
+            let sum = (self.losses.entry(loss.kind)).or_insert(Loss::counted(loss.kind, 0));
+            (sum.count, sum.blocked_ns) = (sum.count + loss.count, sum.blocked_ns + loss.blocked_ns);
         }
     }
 
@@ -332,7 +301,6 @@ impl<'a> Builder<'a> {
         self.capture.waits.sort_by_key(|wait| wait.start_at_ns);
         self.capture.slow_opens.sort_by_key(|open| open.start_at_ns);
         self.capture.state_events.sort_by_key(|event| event.at_ns);
-        let losses = self.losses.into_iter();
         Capture {
             frames: self.frames.into_iter().collect(),
             stacks: self.stacks.into_iter().collect(),
@@ -344,13 +312,7 @@ impl<'a> Builder<'a> {
                 .into_iter()
                 .map(|(pair, totals)| Pair { totals, ..pair })
                 .collect(),
-            losses: losses
-                .map(|(kind, (count, blocked_ns))| Loss {
-                    kind,
-                    count,
-                    blocked_ns,
-                })
-                .collect(),
+            losses: self.losses.into_values().collect(),
             ..self.capture
         }
     }

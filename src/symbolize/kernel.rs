@@ -1,7 +1,7 @@
 //! Names for kernel stacks, and what those names tell.
 
 use crate::capture::{Frame, Role, Scope, WakerKind};
-use crate::recording::{KernelSymbols, OPEN_CALLS, OPEN_FUNCTION, Stack, Symbol};
+use crate::recording::{IDLE_FUNCTIONS, KernelSymbols, OPEN_CALLS, OPEN_FUNCTION, Stack, Symbol};
 
 const TRACER_PREFIXES: [&str; 4] = ["bpf_prog_", "bpf_trace_run", "__bpf_trace_", "__traceiter_"];
 const TIMER_FUNCTIONS: [&str; 4] = [
@@ -69,7 +69,7 @@ pub fn refine_waker(kind: WakerKind, symbols: &[Option<Symbol>]) -> WakerKind {
 pub fn role(scope: &Scope, symbols: &[Option<Symbol>], has_nfs_file: bool) -> Option<Role> {
     let any = |test: &dyn Fn(&Symbol) -> bool| symbols.iter().flatten().any(test);
     let on_nfs = has_nfs_file
-        || any(&|symbol| symbol.is_nfs(false)) && !any(&|symbol| symbol.is_idle_nfs_thread());
+        || any(&|symbol| symbol.is_nfs(false)) && !any(&|symbol| IDLE_FUNCTIONS.iter().any(|idle| symbol.is(idle)));
     match scope {
         Scope::All => Some(Role::InScope),
         Scope::Inside(function) => any(&|symbol| symbol.is(function)).then_some(Role::InScope),

@@ -13,7 +13,7 @@ use bytemuck::Pod;
 use super::request::Query;
 use super::sys::from_bytes;
 use super::sys::types::{self, event_kind, loss_id};
-use crate::capture::{Change, Loss, LossKind, OpenLatency};
+use crate::capture::{self, Change, Loss, LossKind, OpenLatency};
 use crate::host::text::text;
 use crate::recording::{
     Counters, End, ManagerRun, Record, RpcStatus, Stack, StateEvent, TimelineItem, UserFrame,
@@ -56,13 +56,15 @@ fn change(event: &types::change_event) -> StateEvent {
             None => (Change::LeaseRenewed, None),
         },
     };
-    StateEvent {
+    let unnamed = capture::StateEvent {
         at_ns: event.at_ns,
         change,
-        server: event.server,
         name: (event.name[0] != 0).then(|| text(&event.name)),
         detail,
-    }
+        ..Default::default()
+    };
+    let server = event.server;
+    StateEvent { unnamed, server }
 }
 
 fn stack<F>(frames: Vec<F>, truncated: u32, otherwise: End) -> Stack<F> {

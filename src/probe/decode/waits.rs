@@ -1,10 +1,10 @@
 //! Pairs, single waits and slow opens.
 
 use super::names;
-use crate::capture::{Role, RpcStage, Totals, WakerKind};
+use crate::capture::{self, Role, Rpc, RpcStage, Totals, WakerKind};
 use crate::host::text::until_nul;
 use crate::probe::sys::types::{self, open_flag, role, rpc_flag, stack_id, wait_flag, waker_kind};
-use crate::recording::{Open, Pair, Rpc, Side, StackRef, Task, TimelineItem, Wait};
+use crate::recording::{Open, Pair, Side, StackRef, Task, TimelineItem, Wait};
 
 /// In the order of `enum rpc_stage`.
 const STAGES: [RpcStage; types::rpc_stage::STAGES.0 as usize] = [
@@ -80,22 +80,17 @@ fn pair(key: &types::pair_key) -> Pair {
 }
 
 pub fn sum((key, total): (types::pair_key, types::pair_total)) -> (Pair, Totals) {
-    let pair = pair(&key);
-    let totals = match pair.waker_kind {
-        WakerKind::Running => Totals {
-            running_ns: total.blocked_ns,
-            waits: total.waits,
-            ..Totals::default()
-        },
-        _ => Totals {
-            blocked_ns: total.blocked_ns,
-            runqueue_ns: total.runqueue_ns,
-            running_ns: 0,
-            waits: total.waits,
-            longest_ns: total.longest_ns,
-        },
+    let mut totals = Totals {
+        blocked_ns: total.blocked_ns,
+        runqueue_ns: total.runqueue_ns,
+        running_ns: 0,
+        waits: total.waits,
+        longest_ns: total.longest_ns,
     };
-    (pair, totals)
+    if waker_kind(key.waker_kind.into()) == waker_kind::WAKER_RUNNING {
+        (totals.running_ns, totals.blocked_ns, totals.longest_ns) = (total.blocked_ns, 0, 0);
+    }
+    (pair(&key), totals)
 }
 
 fn rpc(record: &types::rpc_record, end_ns: u64) -> Rpc {
@@ -107,7 +102,7 @@ fn rpc(record: &types::rpc_record, end_ns: u64) -> Rpc {
             .zip(record.stage_ns)
             .filter(|stage| stage.1 > 0)
             .collect(),
-        queue: record.queue,
+        queue: None,
         round_trip_ns: has(rpc_flag::RPC_HAS_REPLY).then_some(record.round_trip_ns),
         transmissions: record.transmissions,
         status: has(rpc_flag::RPC_HAS_STATUS).then(|| names::status(record.status)),
@@ -126,6 +121,7 @@ pub fn wait(wait: &types::wait, since_ns: u64) -> TimelineItem {
         runqueue_ns: wait.ran_ns.saturating_sub(wait.woke_ns.max(since_ns)),
         began_earlier: adopted || wait.start_ns < since_ns,
         rpc: (wait.key.rpc_op != 0).then(|| rpc(&wait.rpc, wait.woke_ns)),
+        rpc_queue: wait.rpc.queue,
         wanted_lock: wait.wanted_lock,
         holder: (wait.holder.comm[0] != 0).then(|| task(&wait.holder)),
         held_lock: wait.held_lock,
@@ -136,15 +132,16 @@ pub fn open(event: &types::open_event, since_ns: u64) -> TimelineItem {
     let (call, start_ns) = (&event.open, event.open.start_ns.max(since_ns));
     let has = |flag: open_flag| call.flags & flag.0 != 0;
     let adopted = has(open_flag::OPEN_BEGAN_EARLIER);
-    TimelineItem::Open(Open {
-        task: task(&call.task),
-        file: call.file,
+    let unnamed = capture::Open {
         flags: (!adopted).then(|| names::open_flags(call.mode as i32)),
         result: has(open_flag::OPEN_RETURNED).then(|| names::status(call.result)),
-        start_ns,
+        start_at_ns: start_ns,
         duration_ns: event.end_ns.saturating_sub(start_ns),
         began_earlier: adopted || call.start_ns < since_ns,
         blocked_ns: call.blocked_ns,
         runqueue_ns: call.runqueue_ns,
-    })
+        ..capture::Open::default()
+    };
+    let (task, file) = (task(&call.task), call.file);
+    TimelineItem::Open(Open { unnamed, task, file })
 }
