@@ -2,22 +2,25 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use indexmap::IndexMap;
 
 use super::filter::{mount_of, path_of};
 use super::frames::{nfs_entry, waiting_function};
 use crate::capture::{Capture, Mount, Pair, Role, SourceId, TaskId, Totals, WakerKind};
 
 /// The totals for each key, longest first.
-pub fn sum_by<'a, K: Ord>(
+pub fn sum_by<'a, K: Copy + Hash + Ord>(
     pairs: impl Iterator<Item = &'a Pair>,
     mut key: impl FnMut(&'a Pair) -> K,
 ) -> Vec<(K, Totals)> {
-    let mut sums = BTreeMap::<K, Totals>::new();
+    let mut sums = IndexMap::<K, Totals, ahash::RandomState>::default();
     for pair in pairs {
         sums.entry(key(pair)).or_default().add(&pair.totals);
     }
     let mut sums = Vec::from_iter(sums);
-    sums.sort_by_key(|(_, totals)| Reverse(totals.blocked_ns));
+    sums.sort_unstable_by_key(|&(key, totals)| (Reverse(totals.blocked_ns), key));
     sums
 }
 
@@ -72,7 +75,7 @@ pub fn lost_ns(capture: &Capture) -> u64 {
         .fold(0, u64::saturating_add)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Waker<'a> {
     Task(&'a str),
     Marker(&'static str),

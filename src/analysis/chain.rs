@@ -74,10 +74,10 @@ enum Blocker<'a> {
 }
 
 pub struct Chains<'a> {
-    diagnoses: &'a Diagnoses<'a>,
+    pub diagnoses: &'a Diagnoses<'a>,
     tracks: AHashMap<Blocker<'a>, Track>,
     runs: AHashMap<Blocker<'a>, Vec<&'a ManagerRun>>,
-    waits_by_pair: Vec<Vec<&'a Wait>>,
+    waits_by_pair: AHashMap<PairId, Vec<&'a Wait>>,
     /// The names that state managers go by.
     managers: AHashSet<&'a str>,
 }
@@ -102,11 +102,11 @@ impl<'a> Chains<'a> {
         }
         (runs.values_mut()).for_each(|runs| runs.sort_by_key(|run| run.start_at_ns));
 
-        let mut waits_by_pair = vec![Vec::new(); capture.pairs.len()];
+        let mut waits_by_pair = AHashMap::<_, Vec<_>>::new();
         let mut spans = AHashMap::<_, Vec<_>>::new();
         let mut alike = AHashMap::new();
         for wait in &capture.waits {
-            waits_by_pair[wait.pair].push(wait);
+            waits_by_pair.entry(wait.pair).or_default().push(wait);
             let pair = &capture.pairs[wait.pair];
             let wanted = wait.wants.map(|lock| lock.id);
             let held = wait.holds.filter(|&id| Some(id) != wanted);
@@ -143,7 +143,7 @@ impl<'a> Chains<'a> {
     pub fn of_pairs(&self, pairs: impl IntoIterator<Item = PairId>) -> Chain<'a> {
         let mut chain = Chain::default();
         for pair in pairs {
-            match &self.waits_by_pair[pair][..] {
+            match self.waits_by_pair.get(&pair).map_or(&[][..], Vec::as_slice) {
                 [] => self.follow(pair, None, &mut chain),
                 waits => (waits.iter()).for_each(|wait| self.follow(pair, Some(wait), &mut chain)),
             }

@@ -58,7 +58,7 @@ fn frames(capture: &Capture, stack: Option<StackId>) -> impl DoubleEndedIterator
 /// The function that a sample was in, as perf names it, and the innermost frame inlined there.
 fn place<'a>(capture: &'a Capture, pair: &Pair) -> Option<(&'a Frame, &'a Frame)> {
     let stack = pair.blocked.kernel.or(pair.blocked.user);
-    let function = frames(capture, stack).rfind(|frame| !frame.inlined)?;
+    let function = frames(capture, stack).rfind(|frame| !frame.origin().inlined)?;
     Some((function, frames(capture, stack).next_back()?))
 }
 
@@ -70,10 +70,15 @@ pub fn hottest(capture: &Capture) -> Vec<Hot<'_>> {
             continue;
         };
         let (_, totals, lines) = functions
-            .entry((&function.name, &function.module))
+            .entry((&function.name, &function.origin().module))
             .or_insert((function, Totals::default(), BTreeMap::new()));
         totals.add(&pair.totals);
-        if let Some(line) = innermost.file.as_ref().zip(innermost.line) {
+        if let Some(line) = innermost
+            .origin()
+            .file
+            .as_ref()
+            .zip(innermost.origin().line)
+        {
             let (_, ns) = lines.entry(line).or_insert((innermost, 0u64));
             *ns = ns.saturating_add(pair.totals.running_ns);
         }
@@ -109,7 +114,7 @@ pub fn counted(capture: &Capture) -> Vec<Counted<'_>> {
                 pair.blocked.user
             };
             // Calls that were inlined are not counted, so neither is their time.
-            let mut called = frames(capture, stack).filter(|frame| !frame.inlined);
+            let mut called = frames(capture, stack).filter(|frame| !frame.origin().inlined);
             called.any(|frame| Frame::is_name_of(&frame.name, function))
         };
         Counted {

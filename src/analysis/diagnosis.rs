@@ -1,7 +1,5 @@
 //! Joins what a pair's stack says with what was seen of its file and RPC.
 
-use ahash::AHashMap;
-
 use super::cause::{Cause, Detail, Diagnosis, classify};
 use super::filter::mount_of;
 use super::frames::inside_out;
@@ -19,14 +17,14 @@ pub struct Diagnoses<'a> {
 
 impl<'a> Diagnoses<'a> {
     pub fn new(capture: &'a Capture) -> Self {
-        let mut known = AHashMap::new();
+        let mut known = vec![[None; 2]; capture.stacks.len() + 1];
         let from_stack = capture.pairs.iter().map(|pair| {
             let on_nfs = pair.rpc.is_some()
                 || mount_of(capture, pair.file).is_some()
                 || pair.role == Role::LeftOut;
-            *known
-                .entry((pair.blocked.kernel, on_nfs))
-                .or_insert_with(|| classify(inside_out(capture, pair), on_nfs))
+            let stack = pair.blocked.kernel.unwrap_or(capture.stacks.len());
+            *known[stack][usize::from(on_nfs)]
+                .get_or_insert_with(|| classify(inside_out(capture, pair), on_nfs))
         });
         let mut began_earlier = vec![false; capture.pairs.len()];
         for wait in &capture.waits {

@@ -13,34 +13,37 @@ use crate::capture::{Capture, PairId, Rpc, RpcStage, Totals};
 pub struct Group<K> {
     pub key: K,
     pub totals: Totals,
-    /// Never empty.
+    /// In order, and never empty.
     pub pairs: Vec<PairId>,
 }
 
-/// The longest comes first.
-fn group_by<K: Ord>(
+/// The longest comes first. Groups are built as they are asked for, since each pair may be one.
+fn group_by<K: Copy + Ord>(
     capture: &Capture,
-    pairs: impl IntoIterator<Item = PairId>,
+    pairs: impl Iterator<Item = PairId>,
     key: impl Fn(PairId) -> K,
-) -> Vec<Group<K>> {
-    let mut groups = BTreeMap::<K, Vec<PairId>>::new();
-    for pair in pairs {
-        groups.entry(key(pair)).or_default().push(pair);
-    }
-    let groups = groups.into_iter().map(|(key, pairs)| Group {
-        key,
-        totals: sum(pairs.iter().map(|&pair| &capture.pairs[pair])),
-        pairs,
-    });
-    let mut groups = Vec::from_iter(groups);
-    groups.sort_by_key(|group| Reverse(group.totals.blocked_ns));
-    groups
+) -> impl ExactSizeIterator<Item = Group<K>> {
+    let mut keyed = Vec::from_iter(pairs.map(|pair| (key(pair), pair)));
+    keyed.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    let totals = |run: &[(K, PairId)]| sum(run.iter().map(|member| &capture.pairs[member.1]));
+    let mut end = 0;
+    let mut runs = Vec::from_iter(keyed.chunk_by(|a, b| a.0 == b.0).map(|run| {
+        end += run.len();
+        (Reverse(totals(run).blocked_ns), end - run.len(), end)
+    }));
+    runs.sort_unstable();
+    runs.into_iter().map(move |(_, start, end)| {
+        let (key, totals) = (keyed[start].0, totals(&keyed[start..end]));
+        let mut pairs = Vec::from_iter(keyed[start..end].iter().map(|member| member.1));
+        pairs.sort_unstable();
+        Group { key, totals, pairs }
+    })
 }
 
 pub fn causes(diagnoses: &Diagnoses) -> Vec<Group<Cause>> {
     let capture = diagnoses.capture;
     let sleeps = (0..capture.pairs.len()).filter(|&id| breakdown::is_sleep(&capture.pairs[id]));
-    group_by(capture, sleeps, |id| diagnoses.of_pair(id).cause)
+    group_by(capture, sleeps, |id| diagnoses.of_pair(id).cause).collect()
 }
 
 /// One kind of wait within a cause.
@@ -67,7 +70,10 @@ impl<'a> Part<'a> {
 }
 
 impl Group<Cause> {
-    pub fn parts<'a>(&self, diagnoses: &Diagnoses<'a>) -> Vec<Group<Part<'a>>> {
+    pub fn parts<'a>(
+        &self,
+        diagnoses: &Diagnoses<'a>,
+    ) -> impl ExactSizeIterator<Item = Group<Part<'a>>> {
         let pairs = self.pairs.iter().copied();
         group_by(diagnoses.capture, pairs, |id| Part::of(diagnoses, id))
     }
@@ -75,8 +81,10 @@ impl Group<Cause> {
     /// The diagnosis with the most time, and the largest part that has it.
     pub fn leading_part<'a>(&self, diagnoses: &Diagnoses<'a>) -> Group<Part<'a>> {
         let (capture, pairs) = (diagnoses.capture, self.pairs.iter().copied());
-        let leading = group_by(capture, pairs, |id| diagnoses.of_pair(id)).swap_remove(0);
-        group_by(capture, leading.pairs, |id| Part::of(diagnoses, id)).swap_remove(0)
+        let leading = group_by(capture, pairs, |id| diagnoses.of_pair(id)).take(1);
+        let pairs = leading.flat_map(|group| group.pairs);
+        let mut parts = group_by(capture, pairs, |id| Part::of(diagnoses, id));
+        parts.next().expect("a group is never empty")
     }
 }
 

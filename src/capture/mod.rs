@@ -41,7 +41,7 @@ pub use operations::{Dimension, Labels, Latency, Measures, OperationRow, Operati
 pub use redact::Redactor;
 pub use rpc::{ManagerRun, Rpc, RpcDetail, RpcStage};
 pub use source::Source;
-pub use stack::{Calls, Frame, Side, Task};
+pub use stack::{Calls, Frame, Origin, Side, Task};
 pub use wait::{Lock, Pair, Role, Slice, Totals, Wait, WakerKind};
 
 pub type FrameId = usize;

@@ -1,13 +1,25 @@
 //! Tasks and their stacks.
 
+use std::sync::LazyLock;
+
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::{StackId, TaskId};
 
+/// Folded stacks can have millions of frames that are only a name, so the rest is kept apart.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(from = "SavedFrame")]
 pub struct Frame {
-    pub name: String,
+    pub name: CompactString,
+    /// `None` rather than empty, so that equal frames compare equal.
+    #[serde(flatten)]
+    origin: Option<Box<Origin>>,
+}
+
+/// Where a frame's code is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Origin {
     /// The kernel module, or the path of the user binary.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub module: Option<String>,
@@ -30,6 +42,28 @@ pub struct Frame {
     pub inlined: bool,
 }
 
+/// Reading through `flatten` would hold unknown fields in memory, past the limits on input.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SavedFrame {
+    name: CompactString,
+    module: Option<String>,
+    build_id: Option<String>,
+    offset: Option<u64>,
+    address: Option<u64>,
+    file: Option<String>,
+    line: Option<u32>,
+    inlined: bool,
+}
+
+#[rustfmt::skip]
+impl From<SavedFrame> for Frame {
+    fn from(saved: SavedFrame) -> Self {
+        let SavedFrame { name, module, build_id, offset, address, file, line, inlined } = saved;
+        Self::new(name, Origin { module, build_id, offset, address, file, line, inlined })
+    }
+}
+
 impl Frame {
     pub const UNKNOWN: &str = "[unknown]";
     pub const MISSED_KERNEL_STACK: &str = "[Missed Kernel Stack]";
@@ -37,11 +71,30 @@ impl Frame {
     /// Stands for the outer frames of a stack that was too deep, or could not be followed.
     pub const TRUNCATED: &str = "[truncated]";
 
-    pub fn named(name: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            ..Self::default()
-        }
+    pub fn new(name: impl Into<CompactString>, origin: Origin) -> Self {
+        let origin = (origin != Origin::default()).then(|| Box::new(origin));
+        let name = name.into();
+        Self { name, origin }
+    }
+
+    pub fn named(name: impl Into<CompactString>) -> Self {
+        Self::new(name, Origin::default())
+    }
+
+    pub fn in_module(name: impl Into<CompactString>, module: Option<impl Into<String>>) -> Self {
+        let module = module.map(Into::into);
+        Self::new(
+            name,
+            Origin {
+                module,
+                ..Origin::default()
+            },
+        )
+    }
+
+    pub fn origin(&self) -> &Origin {
+        static UNKNOWN: LazyLock<Origin> = LazyLock::new(Origin::default);
+        self.origin.as_deref().unwrap_or_else(|| &UNKNOWN)
     }
 
     /// Whether a name is the function's, but for C++'s parameters or a compiler's `.isra.0`.
@@ -52,8 +105,8 @@ impl Frame {
 
     /// `rx.c:4838`.
     pub fn source_line(&self) -> Option<String> {
-        let name = self.file.as_ref()?.rsplit('/').next()?;
-        Some(format!("{name}:{}", self.line?))
+        let name = self.origin().file.as_ref()?.rsplit('/').next()?;
+        Some(format!("{name}:{}", self.origin().line?))
     }
 }
 

@@ -87,7 +87,7 @@ impl Capture {
         }
         let frame_bytes = |&frame: &usize| {
             let frame = &self.frames[frame];
-            let paths = frame.module.iter().chain(&frame.file);
+            let paths = frame.origin().module.iter().chain(&frame.origin().file);
             frame.name.len() + 1 + paths.map(String::len).sum::<usize>()
         };
         let spelled = |stack: usize| self.stacks[stack].iter().map(frame_bytes).sum();

@@ -95,10 +95,10 @@ pub struct Pair {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<FileId>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub rpc: Option<RpcDetail>,
+    pub rpc: Option<Box<RpcDetail>>,
     /// The name of the error that made the task back off, such as `NFS4ERR_GRACE`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub backoff: Option<String>,
+    pub backoff: Option<Box<str>>,
     pub totals: Totals,
 }
 

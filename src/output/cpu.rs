@@ -89,11 +89,11 @@ pub fn summary(capture: &Capture) -> Vec<String> {
 pub fn json(capture: &Capture) -> Option<Value> {
     let split = cpu::split(capture)?;
     let functions = cpu::hottest(capture).into_iter().map(|hot| {
-        let lines = (hot.lines.iter())
-            .map(|(frame, ns)| json!({"file": frame.file, "line": frame.line, "running_ns": ns}));
+        let lines = (hot.lines.iter().map(|(frame, ns)| (frame.origin(), ns)))
+            .map(|(at, ns)| json!({"file": at.file, "line": at.line, "running_ns": ns}));
         json!({
             "function": hot.function.name,
-            "module": hot.function.module,
+            "module": hot.function.origin().module,
             "running_ns": hot.totals.running_ns,
             "samples": hot.totals.waits,
             "lines": Vec::from_iter(lines),

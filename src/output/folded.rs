@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use ahash::AHashMap;
 use indexmap::IndexMap;
 
 use super::{Root, Sides, View, names, units};
@@ -20,17 +21,65 @@ pub struct Tags {
 }
 
 /// Folds pairs into lines. Each name is made harmless once.
-struct Folder<'a> {
-    capture: &'a Capture,
+pub struct Folder<'a> {
+    diagnoses: &'a Diagnoses<'a>,
+    chains: Option<Chains<'a>>,
     view: &'a View,
     tags: Tags,
-    frames: Vec<String>,
+    /// Only the frames that are not shown by their plain names.
+    altered: AHashMap<FrameId, String>,
     tasks: Vec<String>,
 }
 
-impl Folder<'_> {
+impl<'a> Folder<'a> {
+    pub fn new(diagnoses: &'a Diagnoses<'a>, view: &'a View, tags: Tags) -> Self {
+        let (frames, tasks) = (&diagnoses.capture.frames, &diagnoses.capture.tasks);
+        let labels = frames.iter().map(|frame| names::frame(&view.label(frame)));
+        let altered = (labels.enumerate()).filter(|(id, label)| frames[*id].name != label);
+        Self {
+            diagnoses,
+            chains: view.chain.then(|| Chains::new(diagnoses)),
+            view,
+            tags,
+            altered: altered.collect(),
+            tasks: tasks.iter().map(|task| names::task(&task.name)).collect(),
+        }
+    }
+
+    /// Each distinct stack of the pairs with its microseconds, in no order.
+    pub fn lines(&self, pairs: impl IntoIterator<Item = PairId>) -> Vec<(u64, String)> {
+        // This map keeps hashes and the order of insertion, which spares long keys much work.
+        let mut sums = IndexMap::<String, u64, ahash::RandomState>::default();
+        let (mut stack, mut members) = (String::new(), AHashMap::<_, Vec<_>>::new());
+        for id in pairs {
+            let pair = &self.diagnoses.capture.pairs[id];
+            stack.clear();
+            stack.extend(root(self.diagnoses, self.view.root, id).map(|root| root + ";"));
+            self.fold(pair, &mut stack);
+            let entry = sums.entry(stack.clone());
+            if self.view.chain {
+                members.entry(entry.index()).or_default().push(id);
+            }
+            let sum = entry.or_default();
+            *sum = sum.saturating_add(pair.value_ns());
+        }
+        let mut lines = Vec::with_capacity(sums.len());
+        for (at, (stack, ns)) in sums.into_iter().enumerate() {
+            match self.chains.as_ref().zip(members.remove(&at)) {
+                Some((chains, ids)) => {
+                    lines.extend(split(stack, ns, self.hops(&chains.of_pairs(ids))))
+                }
+                None => lines.push((units::microseconds(ns), stack)),
+            }
+        }
+        lines.retain(|(us, _)| *us > 0);
+        lines
+    }
+
     fn frame(&self, frame: Option<FrameId>) -> &str {
-        frame.map_or("-", |frame| &self.frames[frame])
+        let Some(id) = frame else { return "-" };
+        let name = self.diagnoses.capture.frames[id].name.as_str();
+        self.altered.get(&id).map_or(name, String::as_str)
     }
 
     /// Appends the pair's stack to `line`.
@@ -52,11 +101,11 @@ impl Folder<'_> {
             .map_or(pair.waker_kind.marker(), |task| &self.tasks[task]);
         let frames = |side| {
             self.view
-                .frames(self.capture, side)
+                .frames(self.diagnoses.capture, side)
                 .map(|id| self.frame(id))
         };
 
-        let is_wall_clock = self.capture.meta.sample_ns.is_some();
+        let is_wall_clock = self.diagnoses.capture.meta.sample_ns.is_some();
         let (tag, waker_tag) = match pair.waker_kind {
             WakerKind::Running => (self.tags.running, self.tags.running),
             WakerKind::Runnable => (self.tags.runnable, self.tags.runnable),
@@ -85,7 +134,7 @@ impl Folder<'_> {
         let mut hops = BTreeMap::<String, u64>::new();
         for (&pair, &ns) in chain.links().iter().flat_map(|link| &link.1.blocked_on) {
             let mut hop = String::new();
-            self.fold(&self.capture.pairs[pair], &mut hop);
+            self.fold(&self.diagnoses.capture.pairs[pair], &mut hop);
             let sum = hops.entry(hop).or_default();
             *sum = sum.saturating_add(ns);
         }
@@ -131,43 +180,8 @@ fn split(stack: String, ns: u64, hops: BTreeMap<String, u64>) -> Vec<(u64, Strin
 
 /// Each distinct stack with its microseconds, lightest first.
 pub fn lines(capture: &Capture, view: &View, tags: Tags) -> Vec<(u64, String)> {
-    let folder = Folder {
-        capture,
-        view,
-        tags,
-        frames: capture
-            .frames
-            .iter()
-            .map(|frame| names::frame(&view.label(frame)))
-            .collect(),
-        tasks: capture
-            .tasks
-            .iter()
-            .map(|task| names::task(&task.name))
-            .collect(),
-    };
-    let diagnoses = Diagnoses::new(capture);
-    let chains = view.chain.then(|| Chains::new(&diagnoses));
-    // This map keeps hashes and the order of insertion, which spares long keys much work.
-    let mut sums = IndexMap::<String, (u64, Vec<PairId>), ahash::RandomState>::default();
-    let mut stack = String::new();
-    let pairs = capture.pairs.iter().enumerate();
-    for (id, pair) in pairs.filter(|(_, pair)| pair.role == Role::InScope) {
-        stack.clear();
-        stack.extend(root(&diagnoses, view.root, id).map(|root| root + ";"));
-        folder.fold(pair, &mut stack);
-        let (sum, chained) = sums.entry(stack.clone()).or_default();
-        *sum = sum.saturating_add(pair.value_ns());
-        chained.extend(view.chain.then_some(id));
-    }
-    let mut lines = Vec::with_capacity(sums.len());
-    for (stack, (ns, chained)) in sums {
-        match &chains {
-            Some(chains) => lines.extend(split(stack, ns, folder.hops(&chains.of_pairs(chained)))),
-            None => lines.push((units::microseconds(ns), stack)),
-        }
-    }
-    lines.retain(|(us, _)| *us > 0);
+    let pairs = (0..capture.pairs.len()).filter(|&id| capture.pairs[id].role == Role::InScope);
+    let mut lines = Folder::new(&Diagnoses::new(capture), view, tags).lines(pairs);
     lines.sort_unstable();
     lines
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::json::objects::Objects;
+use super::json::objects;
 use super::units;
 use crate::analysis::chain::Chains;
 use crate::analysis::diagnosis::Diagnoses;
@@ -13,13 +13,12 @@ use crate::capture::Capture;
 pub fn write_slow_opens(capture: &Capture, out: &mut dyn Write) -> io::Result<()> {
     let diagnoses = Diagnoses::new(capture);
     let chains = Chains::new(&diagnoses);
-    let objects = Objects::new(&diagnoses, &chains);
     let mut timelines = timeline::slow_opens(capture);
     timelines.sort_by_key(|timeline| timeline.open.start_at_ns);
     for timeline in timelines {
         let unix_ns =
             (capture.meta.start_unix_ns).saturating_add_unsigned(timeline.open.start_at_ns);
-        let mut object = objects.slow_open(&timeline);
+        let mut object = objects::slow_open(&chains, &timeline);
         object["time"] = units::utc(unix_ns, "%FT%T%.6fZ").into();
         // One write for each line, so that a reader of the log never sees half of one.
         out.write_all(format!("{object}\n").as_bytes())?;

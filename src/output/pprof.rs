@@ -1,7 +1,8 @@
 //! A gzipped profile for `go tool pprof`, Pyroscope and Parca.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
+use compact_str::CompactString;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
@@ -12,7 +13,7 @@ use crate::analysis::breakdown::{Waker, is_sleep, operation};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::{mount_of, path_of, server_of};
 use crate::capture::{Capture, PairId, Table};
-use proto::{Function, Label, Line, Location, Mapping, Profile, Sample, ValueType};
+use proto::{Ending, Field, Function, Label, Line, Location, Mapping, Sample, ValueType};
 
 const MAPPING_ID: u64 = 1;
 
@@ -21,20 +22,26 @@ const MAPPING_ID: u64 = 1;
 mod proto {
     use prost::Message;
 
+    /// One field of a `Profile`. A profile is these in a row, so it need not be held whole.
+    #[derive(prost::Oneof)]
+    pub enum Field {
+        #[prost(message, tag = "1")]
+        SampleType(ValueType),
+        #[prost(message, tag = "2")]
+        Sample(Sample),
+        #[prost(message, tag = "3")]
+        Mapping(Mapping),
+        #[prost(message, tag = "4")]
+        Location(Location),
+        #[prost(message, tag = "5")]
+        Function(Function),
+        #[prost(string, tag = "6")]
+        String(String),
+    }
+
+    /// The fields that follow those.
     #[derive(Message)]
-    pub struct Profile {
-        #[prost(message, repeated, tag = "1")]
-        pub sample_types: Vec<ValueType>,
-        #[prost(message, repeated, tag = "2")]
-        pub samples: Vec<Sample>,
-        #[prost(message, repeated, tag = "3")]
-        pub mappings: Vec<Mapping>,
-        #[prost(message, repeated, tag = "4")]
-        pub locations: Vec<Location>,
-        #[prost(message, repeated, tag = "5")]
-        pub functions: Vec<Function>,
-        #[prost(string, repeated, tag = "6")]
-        pub strings: Vec<String>,
+    pub struct Ending {
         #[prost(int64, tag = "9")]
         pub time_nanos: i64,
         #[prost(int64, tag = "10")]
@@ -116,7 +123,7 @@ fn signed(value: u64) -> i64 {
 
 #[derive(Default)]
 struct Tables {
-    strings: Table<String>,
+    strings: Table<CompactString>,
     /// A name's function and its location share the id that is one more than its place here.
     functions: Table<i64>,
 }
@@ -188,32 +195,40 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
             name: tables.string(name),
             unit: tables.string(unit),
         });
+    let mut packed = BufWriter::new(GzEncoder::new(out, Compression::default()));
+    let mut bytes = Vec::new();
+    let mut put = |field: Field| {
+        bytes.clear();
+        field.encode(&mut bytes);
+        packed.write_all(&bytes)
+    };
+    put(Field::SampleType(waits))?;
+    put(Field::SampleType(blocked))?;
     let diagnoses = Diagnoses::new(capture);
-    let sleeps = (0..capture.pairs.len()).filter(|&id| is_sleep(&capture.pairs[id]));
-    let samples = sleeps
-        .map(|id| tables.sample(&diagnoses, view, id))
-        .collect();
+    for id in (0..capture.pairs.len()).filter(|&id| is_sleep(&capture.pairs[id])) {
+        put(Field::Sample(tables.sample(&diagnoses, view, id)))?;
+    }
     let comments = [notes::headline(capture)]
         .into_iter()
         .chain(notes::caveats_in(view, capture));
     let comments = comments.map(|text| tables.string(&text)).collect();
 
-    let functions = (1..).zip(&tables.functions);
-    let location = |id| Location {
-        id,
-        mapping: MAPPING_ID,
-        lines: vec![Line { function: id }],
-    };
-    let profile = Profile {
-        sample_types: vec![waits, blocked],
-        samples,
-        mappings: vec![Mapping {
-            id: MAPPING_ID,
-            has_functions: true,
-        }],
-        locations: functions.clone().map(|(id, _)| location(id)).collect(),
-        functions: functions.map(|(id, &name)| Function { id, name }).collect(),
-        strings: tables.strings.into_iter().collect(),
+    let (mapping, has_functions) = (MAPPING_ID, true);
+    put(Field::Mapping(Mapping {
+        id: mapping,
+        has_functions,
+    }))?;
+    for id in 1..=tables.functions.len() as u64 {
+        let lines = vec![Line { function: id }];
+        put(Field::Location(Location { id, mapping, lines }))?;
+    }
+    for (id, name) in (1..).zip(tables.functions) {
+        put(Field::Function(Function { id, name }))?;
+    }
+    for text in tables.strings {
+        put(Field::String(text.into()))?;
+    }
+    let ending = Ending {
         time_nanos: capture.meta.start_unix_ns,
         duration_nanos: signed(capture.meta.window_ns),
         period_type: Some(blocked),
@@ -221,7 +236,6 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         comments,
         default_sample_type: blocked.name,
     };
-    let mut packed = GzEncoder::new(out, Compression::default());
-    packed.write_all(&profile.encode_to_vec())?;
-    packed.finish()?.flush()
+    packed.write_all(&ending.encode_to_vec())?;
+    packed.into_inner()?.finish()?.flush()
 }

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use ahash::AHashMap;
+use indexmap::IndexMap;
 
 use super::{Sides, View, names, units};
 use crate::capture::{Capture, Pair, Side};
 
-fn record(capture: &Capture, view: &View, pair: &Pair) -> Vec<String> {
+fn record(capture: &Capture, view: &View, pair: &Pair) -> String {
     let task = |side: &Side, otherwise: &str| match side.task.map(|task| &capture.tasks[task]) {
         Some(task) => (names::task(&task.name), task.tid),
         None => (otherwise.to_owned(), 0),
@@ -41,11 +41,11 @@ fn record(capture: &Capture, view: &View, pair: &Pair) -> Vec<String> {
             lines.push(labelled("waker:", &waker));
         }
     }
-    lines
+    lines.join("\n    ")
 }
 
 pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let mut sums = AHashMap::<Vec<String>, u64>::new();
+    let mut sums = IndexMap::<String, u64, ahash::RandomState>::default();
     for pair in capture.pairs_in_scope() {
         let sum = sums.entry(record(capture, view, pair)).or_default();
         *sum = sum.saturating_add(pair.value_ns());
@@ -53,10 +53,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
     let mut records: Vec<_> = sums.into_iter().map(|(lines, ns)| (ns, lines)).collect();
     records.sort_unstable();
     for (ns, lines) in records {
-        for line in lines {
-            writeln!(out, "    {line}")?;
-        }
-        writeln!(out, "        {}\n", units::microseconds(ns))?;
+        writeln!(out, "    {lines}\n        {}\n", units::microseconds(ns))?;
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! The verdict in words: causes by time, the tasks behind them, and a next step.
 
+use std::collections::BTreeMap;
+
 use super::names::plain;
 use super::units::{count, duration, percent};
 use super::words;
@@ -8,7 +10,7 @@ use crate::analysis::cause::Cause;
 use crate::analysis::chain::{Chains, Evidence, Link};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::verdict::{self, Group, Part};
-use crate::capture::{Halves, TaskId};
+use crate::capture::{Halves, TaskId, Totals};
 
 const MAX_CAUSES: usize = 6;
 const MAX_PARTS: usize = 3;
@@ -20,31 +22,33 @@ const MAX_MANAGER_HOPS: usize = 4;
 const MINOR_DIVISOR: u64 = 20;
 
 pub struct Verdict<'a> {
-    diagnoses: &'a Diagnoses<'a>,
+    pub diagnoses: &'a Diagnoses<'a>,
     pub chains: Chains<'a>,
     pub causes: Vec<Group<Cause>>,
-    blocked_ns: u64,
+    pub leading: BTreeMap<Cause, Group<Part<'a>>>,
+    pub blocked_ns: u64,
 }
 
-fn total_ns<K>(groups: &[Group<K>]) -> u64 {
-    let times = groups.iter().map(|group| group.totals.blocked_ns);
-    times.fold(0, u64::saturating_add)
+fn total_ns(totals: impl Iterator<Item = Totals>) -> u64 {
+    totals.fold(0, |ns, totals| ns.saturating_add(totals.blocked_ns))
 }
 
 impl<'a> Verdict<'a> {
     pub fn new(diagnoses: &'a Diagnoses<'a>) -> Self {
+        let causes = verdict::causes(diagnoses);
+        let leading = (causes.iter()).map(|cause| (cause.key, cause.leading_part(diagnoses)));
         Self {
             diagnoses,
             chains: Chains::new(diagnoses),
-            causes: verdict::causes(diagnoses),
+            leading: leading.collect(),
+            causes,
             blocked_ns: sum(sleeps(diagnoses.capture)).blocked_ns,
         }
     }
 
     /// The next step for the largest cause.
     pub fn next(&self) -> Option<&'static str> {
-        let part = self.causes.first()?.leading_part(self.diagnoses);
-        Some(part.key.diagnosis.next())
+        Some(self.leading[&self.causes.first()?.key].key.diagnosis.next())
     }
 
     /// A line for each cause.
@@ -99,18 +103,15 @@ impl<'a> Verdict<'a> {
         }
         if !rest.is_empty() {
             let ids = Vec::from_iter(rest.iter().map(|cause| cause.key.id()));
-            lines.push(format!(
-                "{}  {}",
-                self.share(total_ns(rest)),
-                ids.join(", ")
-            ));
+            let share = self.share(total_ns(rest.iter().map(|cause| cause.totals)));
+            lines.push(format!("{share}  {}", ids.join(", ")));
         }
         lines
     }
 
     /// That of the cause's leading part. Its RPC times say how many of the waits they cover.
     pub fn explanation(&self, cause: &Group<Cause>) -> String {
-        let part = cause.leading_part(self.diagnoses);
+        let part = &self.leading[&cause.key];
         let text = words::explanation(part.key.diagnosis, part.key.op);
         let timed = part.rpc_times(self.diagnoses.capture);
         let Some((timed, Some(times))) = timed.map(|(n, mean)| (n, words::rpc_times(mean))) else {
@@ -128,24 +129,24 @@ impl<'a> Verdict<'a> {
     }
 
     pub fn parts(&self, cause: &Group<Cause>) -> Vec<String> {
-        let parts = cause.parts(self.diagnoses);
-        let leading = cause.leading_part(self.diagnoses).key;
+        let mut parts = cause.parts(self.diagnoses);
+        let (is_alone, leading) = (parts.len() == 1, self.leading[&cause.key].key);
         let max = match cause.key.explains() {
             _ if self.is_minor(cause) => 1,
             true => MAX_PARTS,
             false => MAX_UNEXPLAINED_PARTS,
         };
-        let (shown, rest) = parts.split_at(parts.len().min(max));
-        let rows = shown.iter().map(|part| {
-            let place = self.place(part, &leading);
-            match parts.len() {
-                1 => place,
-                _ => format!("{:>7} {place}", duration(part.totals.blocked_ns)),
+        let rows = parts.by_ref().take(max).map(|part| {
+            let place = self.place(&part, &leading);
+            match is_alone {
+                true => place,
+                false => format!("{:>7} {place}", duration(part.totals.blocked_ns)),
             }
         });
         let mut rows = Vec::from_iter(rows);
-        if !rest.is_empty() && !self.is_minor(cause) {
-            let (time, places) = (duration(total_ns(rest)), count(rest.len() as u64, "place"));
+        if parts.len() > 0 && !self.is_minor(cause) {
+            let places = count(parts.len() as u64, "place");
+            let time = duration(total_ns(parts.map(|part| part.totals)));
             rows.push(format!("{time:>7} in {places} more"));
         }
         rows

@@ -1,23 +1,11 @@
-use std::process::Command;
-
 use serde_json::json;
 
 use crate::edit::{HEADER, Scratch, gzip, lab, text};
-use crate::{failure, run, stdout};
+use crate::{capped, failure, run, stdout};
 
-const MEMORY_CAP_KIB: &str = "262144";
-
-/// The one line with which a file is refused, under the memory cap.
+/// The one line with which a file is refused, under a memory cap.
 fn refusal(path: &str) -> String {
-    let script = r#"ulimit -v "$1" && exec "$0" report "$2""#;
-    let args = [
-        "-c",
-        script,
-        env!("CARGO_BIN_EXE_offwake-nfs"),
-        MEMORY_CAP_KIB,
-        path,
-    ];
-    let output = Command::new("sh").args(args).output().unwrap();
+    let output = capped("-v", 256, &[path]).output().unwrap();
     let message = String::from_utf8(output.stderr).unwrap();
     assert_eq!(
         (output.status.code(), message.lines().count()),

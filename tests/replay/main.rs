@@ -8,6 +8,7 @@ mod figures;
 mod filters;
 mod fleet;
 mod goldens;
+mod memory;
 mod redact;
 mod report;
 mod views;
@@ -23,6 +24,18 @@ fn run(args: &[&str], input: &[u8]) -> Output {
     // Help is wrapped to the terminal's width, if there is one.
     command.env_remove("COLUMNS");
     command.args(args).stdin(stdin).output().unwrap()
+}
+
+/// `report`, under one of `ulimit`'s caps on memory.
+fn capped(limit: &str, mebibytes: usize, args: &[&str]) -> Command {
+    let script = format!(
+        r#"ulimit {limit} {} && exec "$0" report "$@""#,
+        mebibytes << 10
+    );
+    let mut command = Command::new("sh");
+    command.args(["-c", &script, env!("CARGO_BIN_EXE_offwake-nfs")]);
+    command.args(args);
+    command
 }
 
 /// The standard output of a run that succeeds.

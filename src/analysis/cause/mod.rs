@@ -145,7 +145,7 @@ pub fn classify<'a>(inside_out: impl Iterator<Item = &'a Frame>, known_nfs: bool
     for frame in inside_out.filter(|frame| !frame.name.starts_with('[')) {
         let stem = stem(&frame.name);
         stems.push(stem);
-        subsystems.extend(subsystem::of(stem, frame.module.as_deref()));
+        subsystems.extend(subsystem::of(stem, frame.origin().module.as_deref()));
     }
     let in_other_storage = subsystems.first() == Some(&Subsystem::OtherStorage);
     let nfs_side = (subsystems.into_iter()).find(|&part| part != Subsystem::OtherStorage);

@@ -4,9 +4,7 @@ use super::*;
 fn diagnose(stack: &str, known_nfs: bool) -> Diagnosis {
     let frame = |text: &str| {
         let mut parts = text.split('@');
-        let mut frame = Frame::named(parts.next().unwrap());
-        frame.module = parts.next().map(Into::into);
-        frame
+        Frame::in_module(parts.next().unwrap(), parts.next())
     };
     let frames: Vec<_> = stack.split_terminator(';').rev().map(frame).collect();
     classify(frames.iter(), known_nfs)

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use super::{
     Calls, Capture, File, Frame, Labels, ManagerRun, Meta, Mount, Open, OperationRow, Operations,
-    Pair, Rpc, RpcDetail, Source, StateEvent, Task, Wait, host_list,
+    Origin, Pair, Rpc, RpcDetail, Source, StateEvent, Task, Wait, host_list,
 };
 pub use placeholders::Redactor;
 use scrub::Scrubber;
@@ -78,7 +78,7 @@ impl Redactor {
         for Pair {
             role: _, blocked: _, waker_kind: _, waker: _, file: _, rpc, backoff: _, totals: _,
         } in pairs {
-            if let Some(RpcDetail { op: _, server, stage: _ }) = rpc {
+            if let Some(RpcDetail { op: _, server, stage: _ }) = rpc.as_deref_mut() {
                 *server = self.host(server);
             }
         }
@@ -133,7 +133,7 @@ impl Redactor {
         let binaries = capture
             .frames
             .iter()
-            .filter_map(|frame| frame.module.as_deref());
+            .filter_map(|frame| frame.origin().module.as_deref());
         let binaries = binaries.filter_map(|path| Some(path.rsplit_once('/')?.1));
         all.extend(binaries.map(|name| (name, self.name(name))));
         all.extend(tasks.clone());
@@ -210,10 +210,11 @@ impl Redactor {
         let kernel_is_sure = capture.source_metas().all(|meta| meta.folded.is_none());
 
         for (frame, is_kernel) in capture.frames.iter_mut().zip(is_kernel) {
+            let (name, mut origin) = (frame.name.as_str(), frame.origin().clone());
             #[rustfmt::skip]
-            let Frame {
-                name, module, build_id, offset: _, address: _, file, line: _, inlined: _,
-            } = frame;
+            let Origin {
+                module, build_id, offset: _, address: _, file, line: _, inlined: _,
+            } = &mut origin;
             let has_path = module.as_ref().is_some_and(|module| module.contains('/'));
             if has_path || !is_kernel {
                 *module = module.as_deref().map(|path| self.path(path));
@@ -221,17 +222,18 @@ impl Redactor {
             // A symbol server turns a build id back into a name.
             *build_id = None;
             *file = file.as_deref().map(|path| self.path(path));
-            *name = match name
+            let name = match name
                 .strip_prefix('[')
                 .and_then(|name| name.strip_suffix(']'))
             {
-                _ if MARKERS.iter().any(|marker| name.starts_with(marker)) => continue,
+                _ if MARKERS.iter().any(|marker| name.starts_with(marker)) => name.into(),
                 Some(inside) => self.unnamed_frame(inside),
                 None if has_path || !is_kernel => scrubber.scrub(name, char::is_alphanumeric),
-                None if kernel_is_sure => continue,
+                None if kernel_is_sure => name.into(),
                 // A task called nfsd must not cost `nfsd_commit` its cause.
                 None => scrubber.scrub(name, |c| c.is_alphanumeric() || c == '_'),
             };
+            *frame = Frame::new(name, origin);
         }
     }
 

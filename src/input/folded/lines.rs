@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::{BufRead, BufReader, Read};
 
+use compact_str::CompactString;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indexmap::IndexMap;
 
@@ -23,7 +24,7 @@ pub type NameId = u32;
 
 #[derive(Default)]
 pub struct Text {
-    pub names: Table<String>,
+    pub names: Table<CompactString>,
     /// Each distinct stack, with its nanoseconds.
     pub stacks: IndexMap<Vec<NameId>, u64, ahash::RandomState>,
     /// The numbers of the first unreadable lines.

@@ -32,8 +32,8 @@ fn unreadable_note(text: &Text) -> Option<String> {
 }
 
 pub fn read(input: &mut dyn Read) -> Result<Capture, ReadError> {
-    let text = Text::read(input)?;
-    let mut capture = pairs::capture(&text);
+    let mut text = Text::read(input)?;
+    let mut capture = pairs::capture(&mut text);
     capture.meta.notes.extend(unreadable_note(&text));
     for (kind, count) in [
         (LossKind::StackMissed, text.lost_stacks),

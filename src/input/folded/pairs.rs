@@ -1,5 +1,7 @@
 //! Finds the blocked task, its waker and their stacks in each folded line.
 
+use compact_str::CompactString;
+
 use super::lines::{NameId, Text};
 use crate::capture::{
     Capture, Frame, FrameId, Halves, Meta, Pair, Scope, Side, StackId, Table, Task, Totals,
@@ -60,7 +62,7 @@ impl Sign {
 }
 
 struct Builder<'a> {
-    names: &'a Table<String>,
+    names: &'a Table<CompactString>,
     signs: Vec<Sign>,
     frame_of_name: Vec<Option<FrameId>>,
     frames: Table<&'a str>,
@@ -186,7 +188,8 @@ impl<'a> Builder<'a> {
     }
 }
 
-pub fn capture(text: &Text) -> Capture {
+/// Takes the stacks out of `text`, so that their memory is used again.
+pub fn capture(text: &mut Text) -> Capture {
     let mut builder = Builder {
         names: &text.names,
         signs: text.names.iter().map(|name| Sign::of(name)).collect(),
@@ -196,9 +199,9 @@ pub fn capture(text: &Text) -> Capture {
         tasks: Table::default(),
     };
     let halves = builder.halves(text);
-    let lines = text.stacks.iter();
+    let lines = std::mem::take(&mut text.stacks).into_iter();
     let pairs = lines
-        .map(|(line, &ns)| builder.pair(line, halves, ns))
+        .map(|(line, ns)| builder.pair(&line, halves, ns))
         .collect();
     let task = |name: &str| Task {
         name: name.into(),

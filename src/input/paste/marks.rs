@@ -94,8 +94,7 @@ fn frame(found: &Captures, _: &str) -> Mark {
 }
 
 fn frame_mark(name: &str, module: Option<&str>, guessed: bool) -> Mark {
-    let mut frame = Frame::named(base_name(name));
-    frame.module = module.map(Into::into);
+    let frame = Frame::in_module(base_name(name), module);
     Mark::Frame { frame, guessed }
 }
 

@@ -42,7 +42,7 @@ fn a_hung_task_message() {
         (stack.task.blocked_s, stack.line, stack.guessed),
         (Some(120), 6, false)
     );
-    assert_eq!(stack.frames[1].module.as_deref(), Some("sunrpc"));
+    assert_eq!(stack.frames[1].origin().module.as_deref(), Some("sunrpc"));
     let frames = "__schedule;rpc_wait_bit_killable;nfs4_do_open;entry_SYSCALL_64_after_hwframe";
     assert_eq!(outline(HUNG_TASK), [format!("kworker/u8:2:412 {frames}")]);
 }

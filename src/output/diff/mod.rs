@@ -83,7 +83,7 @@ pub fn write(format: Format, diff: &Diff, view: &View, out: &mut dyn Write) -> i
                 caveats(diff, view),
             ];
             let title = sentences::headline(diff);
-            svg::differential::write(&title, &text.concat(), &stacks(diff, view), out)
+            svg::differential::write(&title, &text.concat(), stacks(diff, view), out)
         }
         _ => Err(io::Error::other("a diff has no such format")),
     }

@@ -11,7 +11,7 @@ use crate::output::verdict::Verdict;
 pub fn rows(diagnoses: &Diagnoses, verdict: &Verdict) -> Vec<Value> {
     let blocked_ns = sum(sleeps(diagnoses.capture)).blocked_ns;
     let rows = verdict.causes.iter().map(|cause| {
-        let (totals, leading) = (cause.totals, cause.leading_part(diagnoses));
+        let (totals, leading) = (cause.totals, &verdict.leading[&cause.key]);
         let is_major = !verdict.is_minor(cause);
         let next = leading.key.diagnosis.next();
         json!({

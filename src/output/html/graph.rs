@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::filters::Filters;
 use super::tree::{Stack, Tree};
 use crate::analysis::breakdown::is_sleep;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::path_of;
-use crate::capture::{Capture, Pair, PairId, Role, WakerKind};
-use crate::output::folded::Tags;
-use crate::output::{View, folded};
+use crate::capture::{PairId, Role, Table, WakerKind};
+use crate::output::View;
+use crate::output::folded::{Folder, Tags};
 
 /// Keeps the page near a megabyte, and quick to open.
 const MAX_FRAMES: usize = 30_000;
@@ -30,9 +29,14 @@ struct Group {
     file: Option<usize>,
 }
 
+/// What `page/tree.js` reads.
+#[derive(Serialize)]
 pub struct Graph {
-    /// What `page/tree.js` reads.
-    pub data: Value,
+    names: Vec<(String, &'static str)>,
+    frames: Vec<(usize, usize)>,
+    groups: Vec<Group>,
+    times: Vec<(usize, usize, u64)>,
+    #[serde(skip)]
     pub is_pruned: bool,
 }
 
@@ -40,31 +44,25 @@ impl Graph {
     /// `None` if there is nothing to draw.
     pub fn new(diagnoses: &Diagnoses, view: &View, filters: &Filters) -> Option<Self> {
         let groups = groups(diagnoses, filters);
-        let stacks = fold(diagnoses.capture, view, groups.values());
+        let stacks = fold(Folder::new(diagnoses, view, TAGS), &groups);
         if stacks.is_empty() {
             return None;
         }
         let tree = Tree::new(stacks, MAX_FRAMES);
 
-        let mut names = Vec::new();
-        let mut numbers = BTreeMap::new();
-        let frames = tree.frames.iter().map(|frame| {
-            let number = numbers.entry(&frame.name).or_insert_with(|| {
-                names.push(name_and_kind(&frame.name));
-                names.len() - 1
-            });
-            (frame.parent, *number)
-        });
-        let frames = Vec::from_iter(frames);
+        let mut names = Table::default();
+        let frames = tree.frames.iter();
+        let frames = frames.map(|frame| (frame.parent, names.insert_full(&frame.name).0));
         let times = (tree.own_us.iter()).map(|(&(frame, group), &us)| (frame, group, us));
-        let data = json!({
-            "names": names,
-            "frames": frames,
-            "groups": Vec::from_iter(groups.keys()),
-            "times": Vec::from_iter(times),
-        });
+        let owned = |(name, kind): (&str, _)| (name.to_owned(), kind);
         Some(Self {
-            data,
+            frames: frames.collect(),
+            names: names
+                .iter()
+                .map(|name| owned(name_and_kind(name)))
+                .collect(),
+            groups: groups.into_keys().collect(),
+            times: times.collect(),
             is_pruned: tree.is_pruned,
         })
     }
@@ -90,34 +88,12 @@ fn groups(diagnoses: &Diagnoses, filters: &Filters) -> BTreeMap<Group, Vec<PairI
     groups
 }
 
-/// Folds each group as a capture of its own, so the page draws just what `-f` prints.
-fn fold<'a>(
-    capture: &Capture,
-    view: &View,
-    groups: impl Iterator<Item = &'a Vec<PairId>>,
-) -> Vec<Stack> {
-    // Other groups' pairs stay in place, since a pair is known by its index. Only a chain leads
-    // through them; otherwise they are blank, which spares diagnosing them for every group.
-    let set_aside = |pair: &mut Pair| {
-        if !view.chain {
-            *pair = Pair::default();
-        }
-        if pair.role == Role::InScope {
-            pair.role = Role::Context;
-        }
-    };
-    let mut part = capture.clone();
-    part.pairs.iter_mut().for_each(set_aside);
+/// Each group's lines are just what `-f` prints for its pairs.
+fn fold(folder: Folder, groups: &BTreeMap<Group, Vec<PairId>>) -> Vec<Stack> {
     let mut stacks = Vec::new();
-    for (group, pairs) in groups.enumerate() {
-        for &id in pairs {
-            part.pairs[id] = capture.pairs[id].clone();
-        }
-        let lines = folded::lines(&part, view, TAGS).into_iter();
+    for (group, pairs) in groups.values().enumerate() {
+        let lines = folder.lines(pairs.iter().copied()).into_iter();
         stacks.extend(lines.map(|(us, line)| Stack::new(&line, group, us)));
-        for &id in pairs {
-            set_aside(&mut part.pairs[id]);
-        }
     }
     stacks
 }

@@ -62,7 +62,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         "cpu": cpu::summary(capture).join("\n"),
         "causes": causes::rows(&diagnoses, &verdict),
         "graph": graph.map(|graph| json!({
-            "data": embedded(&graph.data),
+            "data": embedded(&graph),
             "is_pruned": graph.is_pruned,
             "both_sides": view.sides == Sides::Both,
             "is_wall_clock": split(capture).is_some(),
@@ -111,8 +111,9 @@ fn policy() -> String {
 }
 
 /// JSON that cannot end its `<script>` element. In JSON, a `<` can only be inside a string.
-fn embedded(data: &Value) -> String {
-    data.to_string().replace('<', "\\u003c")
+fn embedded(graph: &Graph) -> String {
+    let data = serde_json::to_string(graph).expect("a graph is only names and numbers");
+    data.replace('<', "\\u003c")
 }
 
 /// A length in a chart, which scales with the page.

@@ -1,6 +1,6 @@
 //! Merges folded stacks into a tree of bounded size.
 
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// Sorts before every character of a name, so stacks that share frames become neighbours.
@@ -57,7 +57,7 @@ impl Tree {
     pub fn new(mut stacks: Vec<Stack>, max_frames: usize) -> Self {
         stacks.sort_unstable();
         let weights = weights(&stacks);
-        let mut candidates = BinaryHeap::from([Candidate {
+        let mut candidates = BTreeSet::from([Candidate {
             weight: 0,
             first: 0,
             end: stacks.len(),
@@ -68,12 +68,12 @@ impl Tree {
         let mut frames = Vec::new();
         let mut innermost = vec![0; stacks.len()];
         while frames.len() < max_frames
-            && let Some(frame) = candidates.pop()
+            && let Some(frame) = candidates.pop_last()
         {
             let (id, offset) = (frames.len(), frame.next_offset);
             innermost[frame.first..frame.end].fill(id);
             for (name, run) in children(&stacks, frame.first..frame.end, offset) {
-                candidates.push(Candidate {
+                candidates.insert(Candidate {
                     weight: weights[run.clone()].iter().sum(),
                     first: run.start,
                     end: run.end,
@@ -81,6 +81,10 @@ impl Tree {
                     next_offset: offset + name.len() + SEPARATOR.len(),
                     parent: id,
                 });
+                // The lightest of so many can never get its turn.
+                if candidates.len() > max_frames {
+                    candidates.pop_first();
+                }
             }
             frames.push(Frame {
                 name: frame.name.into(),

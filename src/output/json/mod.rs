@@ -1,6 +1,7 @@
 //! The JSON summary. Fields may be added, never changed: see docs/formats.md.
 
 pub mod objects;
+mod stream;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -12,28 +13,51 @@ use super::operations::Sheet;
 use super::verdict::Verdict;
 use super::{View, cpu, fleet, notes, units};
 use crate::analysis::breakdown::{self, ended_by, sleeps, sum};
+use crate::analysis::cause::Cause;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::fleet::Fleet;
 use crate::analysis::operations::Sort;
-use crate::analysis::timeline::{self, Timeline};
+use crate::analysis::timeline;
+use crate::analysis::verdict::Group;
 use crate::capture::{Capture, Loss, Scope, WakerKind};
-use objects::Objects;
+use stream::{array, object};
 
 pub const SCHEMA: u32 = 1;
 
-#[derive(Serialize)]
-struct Report<'a> {
-    #[serde(flatten)]
-    summary: Value,
-    slow_opens: SlowOpens<'a>,
-}
+struct CauseObject<'a>(&'a Verdict<'a>, &'a Group<Cause>);
 
-/// Built one at a time while they are written: together they can take hundreds of megabytes.
-struct SlowOpens<'a>(&'a Objects<'a>, &'a [Timeline<'a>]);
-
-impl Serialize for SlowOpens<'_> {
+impl Serialize for CauseObject<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.1.iter().map(|open| self.0.slow_open(open)))
+        let Self(verdict, cause) = *self;
+        let (diagnoses, capture) = (verdict.diagnoses, verdict.diagnoses.capture);
+        let diagnosis = verdict.leading[&cause.key].key.diagnosis;
+        let ids = cause.pairs.iter().copied();
+        let unconfirmed = (ids.clone()).filter(|&id| !diagnoses.of_pair(id).confirmed);
+        let parts = cause.parts(diagnoses).map(|part| {
+            json!({
+                "detail": part.key.diagnosis.detail_id(),
+                "explanation": part.key.diagnosis.meaning(),
+                "confirmed": part.key.diagnosis.confirmed,
+                "op": part.key.op,
+                "function": part.key.function,
+                "waker": part.wakers(capture)[0].0.name(),
+                "blocked_ns": part.totals.blocked_ns,
+                "waits": part.totals.waits,
+            })
+        });
+        let chain = verdict.chains.of_pairs(ids);
+        object!(serializer, {
+            "id": cause.key.id(),
+            "blocked_ns": cause.totals.blocked_ns,
+            "waits": cause.totals.waits,
+            "longest_ns": cause.totals.longest_ns,
+            "unconfirmed_ns": sum(unconfirmed.map(|id| &capture.pairs[id])).blocked_ns,
+            "detail": diagnosis.detail_id(),
+            "explanation": diagnosis.meaning(),
+            "next": diagnosis.next(),
+            "parts": array(parts),
+            "chain": objects::chain(diagnoses, cause.key, &chain, usize::MAX),
+        })
     }
 }
 
@@ -67,9 +91,9 @@ fn open_latency(capture: &Capture) -> Value {
     })
 }
 
-fn files(capture: &Capture) -> Vec<Value> {
+fn files(capture: &Capture) -> impl Serialize {
     let files = breakdown::by_file(capture).into_iter();
-    Vec::from_iter(files.map(|(path, mount, totals)| {
+    array(files.map(|(path, mount, totals)| {
         json!({
             "file": path,
             "mount": mount.map(|mount| &mount.path),
@@ -77,6 +101,32 @@ fn files(capture: &Capture) -> Vec<Value> {
             "blocked_ns": totals.blocked_ns,
             "waits": totals.waits,
             "longest_ns": totals.longest_ns,
+        })
+    }))
+}
+
+fn functions(capture: &Capture) -> impl Serialize {
+    let functions = breakdown::by_function_and_waker(capture).into_iter();
+    array(functions.map(|((function, waker), totals)| {
+        json!({
+            "function": function,
+            "waker": waker.name(),
+            "blocked_ns": totals.blocked_ns,
+            "waits": totals.waits,
+            "longest_ns": totals.longest_ns,
+        })
+    }))
+}
+
+fn processes(capture: &Capture) -> impl Serialize {
+    let processes = breakdown::by_host_and_process(capture).into_iter();
+    array(processes.map(|((host, pid, task), totals)| {
+        json!({
+            "pid": pid,
+            "task": task,
+            "host": host,
+            "blocked_ns": totals.blocked_ns,
+            "waits": totals.waits,
         })
     }))
 }
@@ -90,40 +140,20 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         Scope::All => ("all", None),
         Scope::Inside(function) => ("inside", Some(function)),
     };
-    let functions = breakdown::by_function_and_waker(capture).into_iter();
-    let functions = functions.map(|((function, waker), totals)| {
-        json!({
-            "function": function,
-            "waker": waker.name(),
-            "blocked_ns": totals.blocked_ns,
-            "waits": totals.waits,
-            "longest_ns": totals.longest_ns,
-        })
-    });
-    let processes = breakdown::by_host_and_process(capture).into_iter();
-    let processes = processes.map(|((host, pid, task), totals)| {
-        json!({
-            "pid": pid,
-            "task": task,
-            "host": host,
-            "blocked_ns": totals.blocked_ns,
-            "waits": totals.waits,
-        })
-    });
     let left_out = breakdown::left_out_by_entry(capture).into_iter().map(|(function, totals)| {
         json!({"function": function, "blocked_ns": totals.blocked_ns, "waits": totals.waits})
     });
 
     let diagnoses = Diagnoses::new(capture);
     let verdict = Verdict::new(&diagnoses);
-    let objects = Objects::new(&diagnoses, &verdict.chains);
-    let causes = verdict.causes.iter().map(|cause| objects.cause(cause));
-    let slow_opens = timeline::slow_opens(capture);
+    let opens = timeline::slow_opens(capture).into_iter();
+    let opens = opens.map(|open| objects::slow_open(&verdict.chains, &open));
 
-    let mut summary = json!({
+    let mut serializer = serde_json::Serializer::pretty(&mut *out);
+    object!(&mut serializer, {
         "schema": SCHEMA,
         "headline": notes::headline(capture),
-        "causes": Vec::from_iter(causes),
+        "causes": array(verdict.causes.iter().map(|cause| CauseObject(&verdict, cause))),
         "next": verdict.next(),
         "fleet": Fleet::of(&diagnoses).as_ref().map(fleet::json),
         "host": meta.host,
@@ -140,25 +170,20 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         "unfinished_waits": ended_by(capture, WakerKind::StillBlocked).waits,
         "preemptions": ended_by(capture, WakerKind::Preempted).waits,
         "runqueue_ns": sum(capture.pairs_in_scope()).runqueue_ns,
-        "functions": Vec::from_iter(functions),
-        "processes": Vec::from_iter(processes),
+        "functions": functions(capture),
+        "processes": processes(capture),
         "left_out_ns": sum(breakdown::left_out(capture)).blocked_ns,
-        "left_out": Vec::from_iter(left_out),
+        "left_out": array(left_out),
         "lost_ns": breakdown::lost_ns(capture),
         "losses": losses(capture),
-        "loss_details": Vec::from_iter(capture.losses.iter().map(loss)),
+        "loss_details": array(capture.losses.iter().map(loss)),
         "mounts": capture.mounts,
         "notes": notes::caveats_in(view, capture),
         "files": files(capture),
         "open_latency": open_latency(capture),
-    });
-    summary["on_cpu"] = cpu::json(capture).into();
-    let sheets = Sheet::all(capture, Sort::Count);
-    summary["operations"] = sheets.map(|sheet| sheet.json()).collect();
-    let report = Report {
-        summary,
-        slow_opens: SlowOpens(&objects, &slow_opens),
-    };
-    serde_json::to_writer_pretty(&mut *out, &report)?;
+        "on_cpu": cpu::json(capture),
+        "operations": array(Sheet::all(capture, Sort::Count).map(|sheet| sheet.json())),
+        "slow_opens": array(opens),
+    })?;
     writeln!(out)
 }

@@ -38,11 +38,11 @@ fn label(name: &str, [_, before, after]: [u64; 3]) -> (String, Color) {
 pub fn write(
     title: &str,
     text: &[String],
-    stacks: &[(String, [u64; 2])],
+    stacks: Vec<(String, [u64; 2])>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let lines = (stacks.iter())
-        .map(|&(ref stack, [before, after])| ([before.max(after), before, after], &**stack));
+    let lines = (stacks.into_iter())
+        .map(|(stack, [before, after])| ([before.max(after), before, after], stack));
     let lines = Vec::from_iter(lines);
     check_sum(&lines)?;
     let (frames, narrow_width) = boxes::widest(&lines);
@@ -66,6 +66,7 @@ pub fn write(
     let tops = tops.map(|(at, frame)| format!("{} {}", stack(at), frame.bare_width));
 
     let keys = if lines.is_empty() { &[][..] } else { &LEGEND };
-    let header = Header::of_text(title, text, keys, "Width is the larger side's time, in µs");
+    let mut header = Header::of_text(title, text);
+    header.legend(keys, "Width is the larger side's time, in µs");
     compose(&header, tops.collect(), narrow_width, colours, out)
 }

@@ -23,48 +23,24 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn new(capture: &Capture, view: &View, has_graph: bool) -> Self {
-        let mut header = Self {
-            bottom: MARGIN / 2,
-            ..Self::default()
-        };
-        header.paragraph(&notes::headline(capture), TITLE_SIZE, "font-weight:bold");
+    pub fn new(capture: &Capture, view: &View) -> Self {
+        let mut header = Self::of_text(&notes::headline(capture), &[]);
         header.verdict(capture);
         header.paragraph(&notes::provenance(&capture.meta), TEXT_SIZE, "fill:#555");
         for note in notes::footnotes_in(view, capture) {
             header.paragraph(&note, TEXT_SIZE, "fill:#555");
         }
-        if has_graph && split(capture).is_some() {
-            let keys = [
-                (palette::RUNNING, "running"),
-                (palette::RUNNABLE, "waiting for a CPU"),
-                (palette::BLOCKED, "blocked"),
-                (palette::WAKER, "its waker"),
-                (palette::NOT_A_TASK, "interrupt or timeout"),
-                (palette::STILL_BLOCKED, "never woken"),
-            ];
-            header.keys(&keys, "Width is wall-clock time, in µs");
-        } else if has_graph {
-            header.legend(view.sides);
-        } else {
-            header.bottom += MARGIN;
-        }
         header
     }
 
-    /// A title, some lines, and a legend if there are `keys`.
-    pub fn of_text(title: &str, lines: &[String], keys: &[(Color, &str)], scale: &str) -> Self {
+    pub fn of_text(title: &str, lines: &[String]) -> Self {
         let mut header = Self {
             bottom: MARGIN / 2,
             ..Self::default()
         };
         header.paragraph(title, TITLE_SIZE, "font-weight:bold");
-        lines
-            .iter()
-            .for_each(|line| header.paragraph(line, TEXT_SIZE, ""));
-        match keys {
-            [] => header.bottom += MARGIN,
-            _ => header.keys(keys, scale),
+        for line in lines {
+            header.paragraph(line, TEXT_SIZE, "");
         }
         header
     }
@@ -112,7 +88,18 @@ impl Header {
         self.bottom += MARGIN / 2;
     }
 
-    fn legend(&mut self, sides: Sides) {
+    pub fn legend_of(&mut self, capture: &Capture, sides: Sides) {
+        if split(capture).is_some() {
+            let keys = [
+                (palette::RUNNING, "running"),
+                (palette::RUNNABLE, "waiting for a CPU"),
+                (palette::BLOCKED, "blocked"),
+                (palette::WAKER, "its waker"),
+                (palette::NOT_A_TASK, "interrupt or timeout"),
+                (palette::STILL_BLOCKED, "never woken"),
+            ];
+            return self.legend(&keys, "Width is wall-clock time, in µs");
+        }
         let (blocked, waker) = match sides {
             Sides::Both => ("blocked task, read upward", "its waker, read downward"),
             Sides::Blocked | Sides::Waker => ("blocked task", "waker"),
@@ -128,10 +115,15 @@ impl Header {
         } else {
             keys.len()
         };
-        self.keys(&keys[..shown], "Width is blocked time, in µs");
+        self.legend(&keys[..shown], "Width is blocked time, in µs");
     }
 
-    fn keys(&mut self, keys: &[(Color, &str)], scale: &str) {
+    /// Ends the header; with no keys, only by a margin.
+    pub fn legend(&mut self, keys: &[(Color, &str)], scale: &str) {
+        if keys.is_empty() {
+            self.bottom += MARGIN;
+            return;
+        }
         self.bottom += 2 * TEXT_SIZE;
         let mut x = MARGIN;
         for (Color { r, g, b }, label) in keys {

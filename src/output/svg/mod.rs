@@ -19,9 +19,14 @@ const WIDTH: usize = 1200;
 const NARROW_ROOTS: &str = "[others]";
 
 pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let lines = folded::lines(capture, view, palette::TAGS);
-    let header = Header::new(capture, view, !lines.is_empty());
-    let lines = Vec::from_iter(lines.iter().map(|(us, stack)| ([*us], stack.as_str())));
+    // The verdict comes first, so that its memory is free again for the lines.
+    let mut header = Header::new(capture, view);
+    let lines = folded::lines(capture, view, palette::TAGS).into_iter();
+    let lines = Vec::from_iter(lines.map(|(us, stack)| ([us], stack)));
+    match lines.is_empty() {
+        true => header.legend(&[], ""),
+        false => header.legend_of(capture, view.sides),
+    }
     check_sum(&lines)?;
     let (frames, narrow_width) = boxes::widest(&lines);
     let colours = palette::for_frames(frames.iter().map(|frame| frame.name));

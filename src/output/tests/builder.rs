@@ -73,7 +73,7 @@ impl Builder {
 
     pub fn rpc(&mut self, pair: PairId, op: &str, stage: RpcStage) {
         let (op, server) = (op.into(), "filer0".into());
-        self.0.pairs[pair].rpc = Some(RpcDetail { op, server, stage });
+        self.0.pairs[pair].rpc = Some(RpcDetail { op, server, stage }.into());
     }
 
     pub fn wait(&mut self, pair: PairId, start_ms: u64, length_ms: u64) -> &mut Wait {
