@@ -1,29 +1,7 @@
 //! Picks the telling frame out of a kernel stack.
 
+use crate::capture::symbol::{base_name, is_listed, only_sleeps, stem};
 use crate::capture::{Capture, Frame, Pair};
-
-/// Ways of going to sleep, which say nothing of the reason.
-const SLEEPING: &[&str] = &[
-    "bit_wait*",
-    "context_switch",
-    "do_wait_for_common",
-    "finish_task_switch",
-    "freezable_schedule*",
-    "io_schedule*",
-    "msleep*",
-    "mutex_lock*",
-    "nfs_wait_bit_killable",
-    "nfs_wait_bit_uninterruptible",
-    "out_of_line_wait_on_*",
-    "preempt_schedule*",
-    "rt_mutex_*",
-    "schedule*",
-    "switch_to*",
-    "wait_for_common*",
-    "wait_for_completion*",
-    "wait_on_bit*",
-    "wait_woken",
-];
 
 /// What every RPC passes through, whatever it asks.
 const CALLING: &[&str] = &[
@@ -36,32 +14,6 @@ const CALLING: &[&str] = &[
     "rpc_wait_bit_killable",
     "rpc_wait_for_completion_task",
 ];
-
-/// A function's name without the compiler's `.isra.0`, `.cold` and the like.
-pub fn base_name(name: &str) -> &str {
-    // Big-endian PowerPC puts a dot before every function.
-    let name = name.strip_prefix('.').unwrap_or(name);
-    name.split('.').next().unwrap_or(name)
-}
-
-/// The base name without leading underscores, which come and go between kernel versions.
-pub fn stem(name: &str) -> &str {
-    base_name(name).trim_start_matches('_')
-}
-
-/// Whether a stem is listed. A pattern that ends in `*` matches any ending.
-pub fn is_listed(stem: &str, patterns: &[&str]) -> bool {
-    let first = stem.as_bytes().first();
-    let mut candidates = (patterns.iter()).filter(|pattern| pattern.as_bytes().first() == first);
-    candidates.any(|pattern| match pattern.strip_suffix('*') {
-        Some(prefix) => stem.starts_with(prefix),
-        None => stem == *pattern,
-    })
-}
-
-pub fn only_sleeps(stem: &str) -> bool {
-    is_listed(stem, SLEEPING)
-}
 
 /// The innermost function that is more than a way to sleep.
 pub fn telling_function<'a>(inside_out: impl Iterator<Item = &'a str> + Clone) -> &'a str {

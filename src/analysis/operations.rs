@@ -6,7 +6,8 @@ use std::collections::btree_map::Entry;
 
 use crate::capture::{Dimension, Measures, OperationRow, Operations};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Sort {
     #[default]
     Count,

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{MountId, PairId, TaskId};
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Meta {
@@ -34,6 +36,16 @@ pub struct Meta {
     /// Set if the capture was read from folded stacks, which have no window and no counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folded: Option<Halves>,
+}
+
+/// One of the captures in a merged one. Its tasks and pairs run up to those of the next.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Source {
+    pub meta: Meta,
+    pub first_task: TaskId,
+    pub first_pair: PairId,
+    pub mounts: Vec<MountId>,
 }
 
 /// Which halves of each pair a file of folded stacks has.

@@ -1,18 +1,6 @@
-//! The captures that a merged one was made from.
+//! Finds which of the captures in a merged one a task or a pair came from.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Capture, Meta, MountId, PairId, SourceId, TaskId};
-
-/// Its tasks and pairs run from its first ones up to those of the next source.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Source {
-    pub meta: Meta,
-    pub first_task: TaskId,
-    pub first_pair: PairId,
-    pub mounts: Vec<MountId>,
-}
+use super::{Capture, Meta, PairId, SourceId, TaskId};
 
 impl Capture {
     pub fn is_merged(&self) -> bool {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::names::plain;
 use super::units::{count, duration, percent};
-use super::{notes, words};
+use super::words;
 use crate::analysis::cpu::{self, Counted};
 use crate::capture::{Capture, Scope, Totals};
 
@@ -24,7 +24,7 @@ pub fn headline(capture: &Capture) -> Option<String> {
             ", {} of it on NFS",
             duration(cpu::blocked_on_nfs_ns(capture))
         ),
-        other => format!(" {}", notes::scope(other)),
+        other => format!(" {}", words::scope(other)),
     };
     if let threads @ 2.. = cpu::threads(capture) {
         qualifiers += &format!("; summed over {threads} threads");

@@ -6,13 +6,13 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::json::SCHEMA;
 use super::names::{self, plain};
+use super::schema::SCHEMA;
 use super::units::{count, percent};
 use super::words;
 use crate::analysis::cause::{Cause, Diagnosis, classify};
 use crate::analysis::frames::telling_function;
-use crate::input::paste::Stack;
+use crate::capture::pasted::Stack;
 
 const MAX_EXAMPLES: usize = 5;
 const MAX_NEXT_STEPS: usize = 3;

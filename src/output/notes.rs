@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::names::{self, plain};
-use super::operations::Sheet;
+use super::sheet::Sheet;
 use super::units::{count, duration, utc};
 use super::{View, cpu, fleet, words};
 use crate::analysis::breakdown::{self, sleeps, sum};
@@ -13,15 +13,6 @@ use crate::analysis::filter::is_at;
 use crate::analysis::fleet::Fleet;
 use crate::analysis::operations::Sort;
 use crate::capture::{Capture, Loss, Meta, Scope};
-
-pub fn scope(scope: &Scope) -> String {
-    match scope {
-        Scope::Open => "in NFS opens".into(),
-        Scope::Nfs => "on NFS".into(),
-        Scope::All => "anywhere".into(),
-        Scope::Inside(function) => format!("inside {}", plain(function)),
-    }
-}
 
 pub fn headline(capture: &Capture) -> String {
     if capture.has_only_operations() {
@@ -59,7 +50,7 @@ fn traced_headline(capture: &Capture) -> String {
     let blocked_ns = sum(sleeps(capture)).blocked_ns;
     let place = match &capture.meta.scope {
         Scope::All => String::new(),
-        other => format!(" {}", scope(other)),
+        other => format!(" {}", words::scope(other)),
     };
     let who = match breakdown::by_process(capture)[..] {
         [] => return format!("No waits{place} were recorded in {window}"),

@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::json::{SCHEMA, objects};
+use super::json::objects;
 use super::names::plain;
+use super::schema::SCHEMA;
 use super::units::{count, duration, utc};
 use super::words;
 use crate::analysis::breakdown::operation;

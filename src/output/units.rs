@@ -31,6 +31,12 @@ pub fn percent(part: u64, whole: u64) -> String {
     format!("{:.0}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
+/// A length in a chart, which scales with the page.
+pub fn extent(part: u64, whole: u64) -> String {
+    let share = part as f64 / whole.max(1) as f64;
+    format!("{:.2}%", 100.0 * share.min(1.0))
+}
+
 /// `1 wait`, `2 waits`.
 pub fn count(n: u64, noun: &str) -> String {
     let ending = match n {

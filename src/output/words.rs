@@ -5,7 +5,7 @@ use super::units::duration;
 use crate::analysis::breakdown::Waker;
 use crate::analysis::cause::Diagnosis;
 use crate::analysis::verdict::RpcTimes;
-use crate::capture::{Capture, Mount, StateEvent, Task, TaskId, WakerKind};
+use crate::capture::{Capture, Mount, Scope, StateEvent, Task, TaskId, WakerKind};
 
 const COLUMNS: usize = 110;
 const LABEL_COLUMNS: usize = 14;
@@ -48,6 +48,15 @@ pub fn mount(mount: &Mount) -> String {
     let version = (mount.version.as_deref()).map(|version| format!(", v{}", plain(version)));
     let (path, server) = (plain(&mount.path), plain(&mount.server));
     format!("{path} ({server}{})", version.unwrap_or_default())
+}
+
+pub fn scope(scope: &Scope) -> String {
+    match scope {
+        Scope::Open => "in NFS opens".into(),
+        Scope::Nfs => "on NFS".into(),
+        Scope::All => "anywhere".into(),
+        Scope::Inside(function) => format!("inside {}", plain(function)),
+    }
 }
 
 pub fn ending(waker: Waker) -> String {

@@ -5,30 +5,11 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use super::frames::{is_listed, only_sleeps, stem};
 use crate::capture::Frame;
+use crate::capture::symbol::{is_listed, only_sleeps, stem};
 use subsystem::Subsystem;
 use table::CAUSES;
-pub use table::Detail;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
-    StateRecovery,
-    StateidOrder,
-    ServerDelay,
-    RpcWait,
-    VfsLock,
-    Writeback,
-    PageWait,
-    FileLock,
-    Upcall,
-    Mount,
-    PnfsLayout,
-    NfsdCallback,
-    NfsdStorage,
-    NotNfs,
-    Unknown,
-}
+pub use table::{Cause, Detail};
 
 impl Cause {
     pub fn all() -> impl Iterator<Item = Self> {

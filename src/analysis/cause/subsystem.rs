@@ -1,6 +1,6 @@
 //! Which part of the kernel a frame belongs to, as far as causes care.
 
-use crate::analysis::frames::is_listed;
+use crate::capture::symbol::is_listed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subsystem {

@@ -2,7 +2,24 @@
 //!
 //! Frames are listed without leading underscores, and `*` matches any ending.
 
-use super::Cause;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    StateRecovery,
+    StateidOrder,
+    ServerDelay,
+    RpcWait,
+    VfsLock,
+    Writeback,
+    PageWait,
+    FileLock,
+    Upcall,
+    Mount,
+    PnfsLayout,
+    NfsdCallback,
+    NfsdStorage,
+    NotNfs,
+    Unknown,
+}
 
 pub struct Entry {
     pub cause: Cause,

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use regex::{Captures, Regex};
 
-use super::Redactor;
+use super::placeholders::Redactor;
 
 /// A word with a slash in it, or something that may be an address.
 static PATH_OR_ADDRESS: LazyLock<Regex> = LazyLock::new(|| {

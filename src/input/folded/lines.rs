@@ -7,7 +7,6 @@ use compact_str::CompactString;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indexmap::IndexMap;
 
-use super::MAX_LISTED_LINES;
 use crate::capture::limits::{Excess, MAX_LINE_BYTES, MAX_STACK_DEPTH};
 use crate::capture::{ReadError, Table};
 
@@ -17,6 +16,8 @@ const MAX_FRAMES: usize = 50_000_000;
 const MAX_DISTINCT: usize = 2_000_000;
 /// With more unreadable lines for each stack, it is some other text with a stray match.
 const MAX_UNREADABLE_PER_STACK: u64 = 20;
+/// More unreadable lines than this are only counted.
+const MAX_LISTED_LINES: usize = 50;
 /// How bcc's tools announce themselves.
 const HEADERS: &[&str] = &["Tracing ", "Sampling at "];
 

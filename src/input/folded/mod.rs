@@ -12,9 +12,6 @@ use std::io::Read;
 use crate::capture::{Capture, Loss, LossKind, ReadError};
 use lines::Text;
 
-/// More unreadable lines than this are only counted.
-const MAX_LISTED_LINES: usize = 50;
-
 fn unreadable_note(text: &Text) -> Option<String> {
     let listed = Vec::from_iter(text.unreadable.iter().map(u64::to_string)).join(", ");
     let more = match text.unreadable_count - text.unreadable.len() as u64 {

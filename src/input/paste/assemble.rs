@@ -7,9 +7,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::marks::{self, Mark};
-use super::{Stack, Task};
-use crate::analysis::frames::{is_listed, only_sleeps, stem};
 use crate::capture::Frame;
+use crate::capture::pasted::{Stack, Task};
+use crate::capture::symbol::{is_listed, only_sleeps, stem};
 
 /// Deeper than any real stack; the outer frames go.
 const MAX_FRAMES: usize = 256;

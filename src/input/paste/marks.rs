@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex, RegexSet};
 
-use super::Task;
-use crate::analysis::frames::base_name;
 use crate::capture::Frame;
+use crate::capture::pasted::Task;
+use crate::capture::symbol::base_name;
 
 /// KSYM_NAME_LEN. Longer words are not the kernel's.
 const MAX_NAME_BYTES: usize = 512;

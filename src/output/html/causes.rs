@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::extent;
 use crate::analysis::breakdown::{sleeps, sum};
 use crate::analysis::diagnosis::Diagnoses;
-use crate::output::units::{count, duration, percent};
+use crate::output::units::{count, duration, extent, percent};
 use crate::output::verdict::Verdict;
 
 pub fn rows(diagnoses: &Diagnoses, verdict: &Verdict) -> Vec<Value> {

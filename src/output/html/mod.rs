@@ -115,9 +115,3 @@ fn embedded(graph: &Graph) -> String {
     let data = serde_json::to_string(graph).expect("a graph is only names and numbers");
     data.replace('<', "\\u003c")
 }
-
-/// A length in a chart, which scales with the page.
-fn extent(part: u64, whole: u64) -> String {
-    let share = part as f64 / whole.max(1) as f64;
-    format!("{:.2}%", 100.0 * share.min(1.0))
-}

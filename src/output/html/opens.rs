@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::extent;
 use super::filters::Filters;
 use crate::analysis::breakdown::{Waker, operation};
 use crate::analysis::diagnosis::Diagnoses;
@@ -11,7 +10,7 @@ use crate::analysis::timeline::{Step, Timeline};
 use crate::capture::OpenLatency;
 use crate::output::names::plain;
 use crate::output::summary::opens::{remainder, rpc_facts};
-use crate::output::units::{count, duration, log2_buckets};
+use crate::output::units::{count, duration, extent, log2_buckets};
 use crate::output::words;
 
 const MAX_OPENS: usize = 5;

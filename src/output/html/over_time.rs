@@ -7,12 +7,11 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::extent;
 use super::filters::Filters;
 use crate::analysis::breakdown::{is_sleep, sleeps, sum};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::capture::{Capture, PairId};
-use crate::output::units::duration;
+use crate::output::units::{duration, extent};
 
 const COLUMNS: usize = 100;
 const TICKS: u64 = 4;

@@ -1,15 +1,14 @@
 //! The JSON summary. Fields may be added, never changed: see docs/formats.md.
 
 pub mod objects;
-mod stream;
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::operations::Sheet;
+use super::schema::{SCHEMA, array, losses, object};
+use super::sheet::Sheet;
 use super::verdict::Verdict;
 use super::{View, cpu, fleet, notes, units};
 use crate::analysis::breakdown::{self, ended_by, sleeps, sum};
@@ -20,9 +19,6 @@ use crate::analysis::operations::Sort;
 use crate::analysis::timeline;
 use crate::analysis::verdict::Group;
 use crate::capture::{Capture, Loss, Scope, WakerKind};
-use stream::{array, object};
-
-pub const SCHEMA: u32 = 1;
 
 struct CauseObject<'a>(&'a Verdict<'a>, &'a Group<Cause>);
 
@@ -69,14 +65,6 @@ fn loss(loss: &Loss) -> Value {
         "meaning": loss.kind.meaning(),
         "remedy": loss.kind.remedy(),
     })
-}
-
-pub fn losses(capture: &Capture) -> Value {
-    let counts = capture
-        .losses
-        .iter()
-        .map(|loss| (loss.kind.id(), loss.count));
-    json!(BTreeMap::from_iter(counts))
 }
 
 fn open_latency(capture: &Capture) -> Value {

@@ -5,7 +5,7 @@ pub mod opens;
 use std::io::{self, Write};
 
 use super::names::plain;
-use super::operations::{Sheet, USUAL_ROWS};
+use super::sheet::{Sheet, USUAL_ROWS};
 use super::units::{count, duration};
 use super::verdict::Verdict;
 use super::{View, cpu, fleet, notes, words};

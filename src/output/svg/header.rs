@@ -3,12 +3,13 @@
 use inferno::flamegraph::color::Color;
 use quick_xml::escape::escape;
 
-use super::{WIDTH, palette};
+use super::palette;
 use crate::analysis::cpu::split;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::capture::Capture;
 use crate::output::{Sides, View, cpu, notes, verdict};
 
+pub const WIDTH: usize = 1200;
 const MARGIN: usize = 10;
 /// The advance of a monospace character, in percent of the font's size, rounded up.
 const CHARACTER_PERCENT: usize = 61;

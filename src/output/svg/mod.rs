@@ -12,9 +12,8 @@ use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
 use super::{View, folded};
 use crate::capture::Capture;
-use header::Header;
+use header::{Header, WIDTH};
 
-const WIDTH: usize = 1200;
 /// Stands for the tasks that are each too narrow to draw.
 const NARROW_ROOTS: &str = "[others]";
 

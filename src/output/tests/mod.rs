@@ -2,10 +2,12 @@
 
 mod builder;
 
+use std::io::{self, Write};
+
 use serde_json::{Value, json};
 
 use super::*;
-use crate::capture::{Lock, Role, RpcStage, Scope, Side, WakerKind};
+use crate::capture::{Capture, Lock, Role, RpcStage, Scope, Side, WakerKind};
 use builder::*;
 
 fn written(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {

@@ -1,10 +1,21 @@
-//! Writes JSON piece by piece, since the whole as a `Value` can take gigabytes.
+//! What every JSON output shares.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
-/// Like `json!` for an object, but each value is built, written and dropped in turn.
+use crate::capture::Capture;
+
+pub const SCHEMA: u32 = 1;
+
+pub fn losses(capture: &Capture) -> Value {
+    let counts = (capture.losses.iter()).map(|loss| (loss.kind.id(), loss.count));
+    json!(BTreeMap::from_iter(counts))
+}
+
+/// Like `json!`, but writes each value as it is built: a whole report can take gigabytes.
 macro_rules! object {
     ($serializer:expr, {$($key:literal: $value:expr,)*}) => {{
         use serde::ser::SerializeMap;
@@ -13,9 +24,9 @@ macro_rules! object {
         object.end()
     }};
 }
-pub(super) use object;
+pub(crate) use object;
 
-/// An array that can be written once.
+/// An array whose items are built as they are written, which can be done only once.
 pub fn array(items: impl Iterator<Item: Serialize>) -> impl Serialize {
     struct Array<I>(Cell<Option<I>>);
     impl<I: Iterator<Item: Serialize>> Serialize for Array<I> {
