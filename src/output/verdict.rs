@@ -29,6 +29,12 @@ pub struct Verdict<'a> {
     pub blocked_ns: u64,
 }
 
+pub enum ChainRow {
+    Task(String),
+    /// What the task above was blocked on, and for how long.
+    Hop(u64, String),
+}
+
 fn total_ns(totals: impl Iterator<Item = Totals>) -> u64 {
     totals.fold(0, |ns, totals| ns.saturating_add(totals.blocked_ns))
 }
@@ -64,12 +70,15 @@ impl<'a> Verdict<'a> {
     /// The tasks behind the larger causes, and the next step.
     pub fn advice(&self) -> Vec<String> {
         let major = self.causes.iter().filter(|cause| !self.is_minor(cause));
-        let mut lines = Vec::from_iter(major.flat_map(|cause| self.chain(cause)));
-        lines.extend(
-            self.next()
-                .into_iter()
-                .flat_map(|next| words::labelled("Next", next)),
-        );
+        let mut lines = Vec::from_iter(major.flat_map(|cause| {
+            let (label, rows) = self.chain(cause);
+            let rows = rows.into_iter().map(|row| match row {
+                ChainRow::Task(text) => text,
+                ChainRow::Hop(ns, text) => format!("{:>9} {text}", duration(ns)),
+            });
+            words::block(label, rows)
+        }));
+        lines.extend(words::next_step(self.next()));
         lines
     }
 
@@ -180,7 +189,8 @@ impl<'a> Verdict<'a> {
         text
     }
 
-    pub fn chain(&self, cause: &Group<Cause>) -> Vec<String> {
+    /// The tasks behind a cause, and a label for them.
+    pub fn chain(&self, cause: &Group<Cause>) -> (&'static str, Vec<ChainRow>) {
         let chain = self.chains.of_pairs(cause.pairs.iter().copied());
         let links = chain.links();
         let (shown, rest) = links.split_at(links.len().min(MAX_LINKS));
@@ -192,15 +202,15 @@ impl<'a> Verdict<'a> {
             ("Manager", Vec::from_iter(rows))
         } else {
             let rows = shown.iter().map(|&(task, link)| self.holder(task, link));
-            ("Lock holders", Vec::from_iter(rows))
+            ("Lock holders", Vec::from_iter(rows.map(ChainRow::Task)))
         };
         if !rest.is_empty() {
-            rows.push(format!("and {} more", rest.len()));
+            rows.push(ChainRow::Task(format!("and {} more", rest.len())));
         }
-        words::block(label, rows)
+        (label, rows)
     }
 
-    fn manager(&self, task: TaskId, link: &Link, max_hops: usize) -> Vec<String> {
+    fn manager(&self, task: TaskId, link: &Link, max_hops: usize) -> Vec<ChainRow> {
         let mut text = words::task_in(self.diagnoses.capture, task);
         if link.evidence == Evidence::Name {
             text += ", matched by its name and not seen as the waker,";
@@ -210,8 +220,10 @@ impl<'a> Verdict<'a> {
             reasons => format!(" ran for: {reasons}"),
         };
         let hops = verdict::hops(self.diagnoses, &link.blocked_on).into_iter();
-        let hops = hops.map(|(part, ns)| format!("{:>9} {}", duration(ns), hop(&part)));
-        [text].into_iter().chain(hops.take(max_hops)).collect()
+        let hops = hops
+            .take(max_hops)
+            .map(|(part, ns)| ChainRow::Hop(ns, hop(&part)));
+        [ChainRow::Task(text)].into_iter().chain(hops).collect()
     }
 
     fn holder(&self, task: TaskId, link: &Link) -> String {

@@ -22,6 +22,16 @@ pub fn labelled(label: &str, text: &str) -> Vec<String> {
     lines.map(Into::into).collect()
 }
 
+pub fn next_step(next: Option<&str>) -> Vec<String> {
+    next.map_or(Vec::new(), |next| labelled("Next", next))
+}
+
+/// Paragraphs with a blank line between them, but for those that are empty.
+pub fn paragraphs(paragraphs: &[Vec<String>]) -> String {
+    let filled = paragraphs.iter().filter(|lines| !lines.is_empty());
+    Vec::from_iter(filled.map(|lines| lines.join("\n"))).join("\n\n")
+}
+
 /// Rows beside a label, which only the first carries.
 pub fn block(label: &str, rows: impl IntoIterator<Item = String>) -> Vec<String> {
     let labels = [label].into_iter().chain(std::iter::repeat(""));

@@ -85,6 +85,9 @@ impl Redactor {
     }
 
     /// Keeps the opening words that name nothing; the rest becomes one placeholder.
+    ///
+    /// This reads prose, because format 1 saves the selection in no other form. An unknown word
+    /// counts as a name, so new wording can only hide more.
     pub(super) fn selection(&self, selection: &str) -> String {
         let words = Vec::from_iter(selection.split(' '));
         let is_ids = |word: &str| word.split(',').all(|id| id.parse::<u32>().is_ok());

@@ -50,23 +50,15 @@ fn stacks(diff: &Diff, view: &View) -> Vec<(String, [u64; 2])> {
 }
 
 fn write_summary(diff: &Diff, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let changes = sentences::changes(diff);
-    let next = sentences::next(diff)
-        .into_iter()
-        .flat_map(|next| words::labelled("Next", next));
-    let mut paragraphs = vec![
+    let changes = words::block("Changes", sentences::changes(diff));
+    let paragraphs = [
         vec![sentences::headline(diff)],
         table::causes(diff),
         table::opens(diff),
-        words::block("Changes", changes)
-            .into_iter()
-            .chain(next)
-            .collect(),
+        [changes, words::next_step(sentences::next(diff))].concat(),
         [caveats(diff, view), sentences::provenance(diff)].concat(),
     ];
-    paragraphs.retain(|lines| !lines.is_empty());
-    let paragraphs = Vec::from_iter(paragraphs.iter().map(|lines| lines.join("\n")));
-    writeln!(out, "{}", paragraphs.join("\n\n"))
+    writeln!(out, "{}", words::paragraphs(&paragraphs))
 }
 
 /// The captures are already narrowed by `view`.

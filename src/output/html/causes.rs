@@ -2,13 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::analysis::breakdown::{sleeps, sum};
-use crate::analysis::diagnosis::Diagnoses;
 use crate::output::units::{count, duration, extent, percent};
-use crate::output::verdict::Verdict;
+use crate::output::verdict::{ChainRow, Verdict};
 
-pub fn rows(diagnoses: &Diagnoses, verdict: &Verdict) -> Vec<Value> {
-    let blocked_ns = sum(sleeps(diagnoses.capture)).blocked_ns;
+pub fn rows(verdict: &Verdict) -> Vec<Value> {
+    let (capture, blocked_ns) = (verdict.diagnoses.capture, verdict.blocked_ns);
     let rows = verdict.causes.iter().map(|cause| {
         let (totals, leading) = (cause.totals, &verdict.leading[&cause.key]);
         let is_major = !verdict.is_minor(cause);
@@ -18,10 +16,10 @@ pub fn rows(diagnoses: &Diagnoses, verdict: &Verdict) -> Vec<Value> {
             "time": duration(totals.blocked_ns),
             "share": percent(totals.blocked_ns, blocked_ns),
             "width": extent(totals.blocked_ns, blocked_ns),
-            "waits": diagnoses.capture.counts_waits().then(|| count(totals.waits, "wait")),
+            "waits": capture.counts_waits().then(|| count(totals.waits, "wait")),
             "explanation": verdict.explanation(cause),
             "parts": Vec::from_iter(verdict.parts(cause).iter().map(|part| part.trim())),
-            "chain": is_major.then(|| chain(&verdict.chain(cause))),
+            "chain": is_major.then(|| chain(verdict.chain(cause))),
             // The largest cause's step is at the top of the page.
             "next": (is_major && Some(next) != verdict.next()).then_some(next),
         })
@@ -29,12 +27,12 @@ pub fn rows(diagnoses: &Diagnoses, verdict: &Verdict) -> Vec<Value> {
     rows.collect()
 }
 
-/// Takes the summary's block apart: a column of labels, then rows that may be indented.
-fn chain(block: &[String]) -> Option<Value> {
-    let first = block.first()?;
-    let (label, row) = first.split_once("  ")?;
-    let column = first.len() - row.trim_start().len();
-    let rows = block.iter().filter_map(|line| line.get(column..));
-    let rows = rows.map(|row| json!({"text": row.trim(), "is_nested": row.starts_with(' ')}));
-    Some(json!({"label": label, "rows": Vec::from_iter(rows)}))
+fn chain((label, rows): (&str, Vec<ChainRow>)) -> Option<Value> {
+    let rows = Vec::from_iter(rows.iter().map(|row| match row {
+        ChainRow::Task(text) => json!({"text": text, "is_nested": false}),
+        ChainRow::Hop(ns, text) => {
+            json!({"text": format!("{} {text}", duration(*ns)), "is_nested": true})
+        }
+    }));
+    (!rows.is_empty()).then(|| json!({"label": label, "rows": rows}))
 }

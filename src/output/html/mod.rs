@@ -60,7 +60,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         "caveats": notes::caveats_in(view, capture),
         "fleet": Fleet::of(&diagnoses).map(|hosts| fleet::summary(&hosts).join("\n")),
         "cpu": cpu::summary(capture).join("\n"),
-        "causes": causes::rows(&diagnoses, &verdict),
+        "causes": causes::rows(&verdict),
         "graph": graph.map(|graph| json!({
             "data": embedded(&graph),
             "is_pruned": graph.is_pruned,

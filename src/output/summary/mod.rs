@@ -46,10 +46,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         vec![notes::headline(capture)],
         cpu::summary(capture),
         verdict.detailed(),
-        Fleet::of(&diagnoses)
-            .as_ref()
-            .map(fleet::summary)
-            .unwrap_or_default(),
+        Fleet::of(&diagnoses).map_or(Vec::new(), |hosts| fleet::summary(&hosts)),
         verdict.advice(),
         details.concat(),
     ];
@@ -58,7 +55,5 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
     }
     paragraphs.extend(Sheet::all(capture, Sort::Count).map(|sheet| sheet.text(USUAL_ROWS)));
     paragraphs.push(footer.collect());
-    paragraphs.retain(|lines| !lines.is_empty());
-    let paragraphs = Vec::from_iter(paragraphs.iter().map(|lines| lines.join("\n")));
-    writeln!(out, "{}", paragraphs.join("\n\n"))
+    writeln!(out, "{}", words::paragraphs(&paragraphs))
 }
