@@ -21,20 +21,4 @@ mod symbolize;
 
 pub use cli::run;
 #[cfg(fuzzing)]
-pub use exercise::fuzz_report;
-
-/// Runs `explain` on any bytes, in both formats; for fuzz/.
-#[cfg(fuzzing)]
-pub fn fuzz_explain(paste: &[u8]) {
-    for json in [false, true] {
-        let mut out = Vec::new();
-        let stacks = input::paste::stacks(paste).map(|stack| stack.expect("a slice cannot fail"));
-        output::explain::write(stacks, json, &mut out).expect("a vector cannot fail");
-        if json {
-            serde_json::from_slice::<serde_json::Value>(&out).expect("the JSON is well-formed");
-        } else {
-            let text = String::from_utf8(out).expect("the summary is UTF-8");
-            assert!(!text.contains(|c: char| c.is_control() && c != '\n'));
-        }
-    }
-}
+pub use exercise::{fuzz_explain, fuzz_report};

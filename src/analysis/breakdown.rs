@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::filter::{mount_of, path_of};
 use super::frames::{nfs_entry, waiting_function};
-use crate::capture::{Capture, Mount, Pair, Role, SourceId, TaskId, Totals, WakerKind};
+use crate::capture::{Capture, Mount, Pair, PairId, Role, SourceId, TaskId, Totals, WakerKind};
 
 /// The totals for each key, longest first.
 pub fn sum_by<'a, K: Copy + Hash + Ord>(
@@ -37,6 +37,10 @@ pub fn is_sleep(pair: &Pair) -> bool {
 
 pub fn sleeps(capture: &Capture) -> impl Iterator<Item = &Pair> {
     capture.pairs.iter().filter(|pair| is_sleep(pair))
+}
+
+pub fn sleep_ids(capture: &Capture) -> impl Iterator<Item = PairId> {
+    (0..capture.pairs.len()).filter(|&id| is_sleep(&capture.pairs[id]))
 }
 
 pub fn operation(pair: &Pair) -> Option<&str> {

@@ -19,7 +19,8 @@ const MAX_RUNS: usize = 64;
 const NOT_REASONS: &[&str] = &["manager-available", "manager-running", "run-manager"];
 
 /// How a task is known to be behind a wait; the strongest evidence is last.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Evidence {
     /// A state manager that bears the server's address in its name.
     #[default]

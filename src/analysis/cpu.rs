@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use ahash::AHashSet;
 
-use super::breakdown::{Thread, is_sleep, sum};
+use super::breakdown::{Thread, sleep_ids, sum};
 use super::cause::Cause;
 use super::diagnosis::Diagnoses;
-use crate::capture::{Capture, Frame, Pair, StackId, Totals, WakerKind};
+use crate::capture::{Capture, Frame, Pair, Totals, WakerKind};
 
 /// No trace counts more, but a file may claim to.
 const MAX_COUNTED: usize = 64;
@@ -36,11 +36,11 @@ pub fn split(capture: &Capture) -> Option<Totals> {
 
 pub fn blocked_on_nfs_ns(capture: &Capture) -> u64 {
     let diagnoses = Diagnoses::new(capture);
-    let on_nfs = capture.pairs.iter().enumerate().filter(|&(id, pair)| {
+    let on_nfs = sleep_ids(capture).filter(|&id| {
         let diagnosis = diagnoses.of_pair(id);
-        is_sleep(pair) && diagnosis.confirmed && diagnosis.cause != Cause::NotNfs
+        diagnosis.confirmed && diagnosis.cause != Cause::NotNfs
     });
-    sum(on_nfs.map(|(_, pair)| pair)).blocked_ns
+    sum(on_nfs.map(|id| &capture.pairs[id])).blocked_ns
 }
 
 pub fn threads(capture: &Capture) -> usize {
@@ -50,16 +50,13 @@ pub fn threads(capture: &Capture) -> usize {
     AHashSet::from_iter(tasks.map(|task| Thread::of(capture, task))).len()
 }
 
-fn frames(capture: &Capture, stack: Option<StackId>) -> impl DoubleEndedIterator<Item = &Frame> {
-    let frames = stack.map_or(&[][..], |stack| &capture.stacks[stack]);
-    frames.iter().map(|&frame| &capture.frames[frame])
-}
-
 /// The function that a sample was in, as perf names it, and the innermost frame inlined there.
 fn place<'a>(capture: &'a Capture, pair: &Pair) -> Option<(&'a Frame, &'a Frame)> {
     let stack = pair.blocked.kernel.or(pair.blocked.user);
-    let function = frames(capture, stack).rfind(|frame| !frame.origin().inlined)?;
-    Some((function, frames(capture, stack).next_back()?))
+    let function = capture
+        .frames_of(stack)
+        .rfind(|frame| !frame.origin().inlined)?;
+    Some((function, capture.frames_of(stack).next_back()?))
 }
 
 pub fn hottest(capture: &Capture) -> Vec<Hot<'_>> {
@@ -114,7 +111,9 @@ pub fn counted(capture: &Capture) -> Vec<Counted<'_>> {
                 pair.blocked.user
             };
             // Calls that were inlined are not counted, so neither is their time.
-            let mut called = frames(capture, stack).filter(|frame| !frame.origin().inlined);
+            let mut called = capture
+                .frames_of(stack)
+                .filter(|frame| !frame.origin().inlined);
             called.any(|frame| Frame::is_name_of(&frame.name, function))
         };
         Counted {

@@ -15,7 +15,8 @@ const MINOR_SHARE: f64 = 0.01;
 /// Mean lengths vary more from run to run, so they must change by this factor.
 const LENGTH_FACTOR: f64 = 1.5;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Trend {
     Gone,
     Fell,
@@ -49,13 +50,7 @@ impl Trend {
     }
 
     pub fn id(self) -> &'static str {
-        match self {
-            Self::Gone => "gone",
-            Self::Fell => "fell",
-            Self::Unchanged => "unchanged",
-            Self::Rose => "rose",
-            Self::New => "new",
-        }
+        self.into()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::breakdown::is_sleep;
+use super::breakdown::sleep_ids;
 use super::cause::Cause;
 use super::diagnosis::{Diagnoses, SLOW_REPLY_NS};
 use super::filter::server_of;
@@ -47,7 +47,8 @@ impl Host<'_> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Spread {
     OneHost,
     SomeClients,
@@ -58,12 +59,7 @@ pub enum Spread {
 
 impl Spread {
     pub fn id(self) -> &'static str {
-        match self {
-            Self::OneHost => "one-host",
-            Self::SomeClients => "some-clients",
-            Self::AllClients => "all-clients",
-            Self::OnlyClient => "only-client",
-        }
+        self.into()
     }
 }
 
@@ -136,22 +132,14 @@ fn hosts<'a>(diagnoses: &Diagnoses<'a>) -> Option<Vec<Host<'a>>> {
         let host = hosts.entry(&source.meta.host).or_default();
         host.name = &source.meta.host;
         host.window_ns = host.window_ns.saturating_add(source.meta.window_ns);
-        let servers = source
-            .mounts
-            .iter()
-            .map(|&mount| &*capture.mounts[mount].server);
-        host.servers
-            .extend(servers.filter(|server| !server.is_empty()));
+        let servers = (source.mounts.iter()).map(|&mount| &*capture.mounts[mount].server);
+        (host.servers).extend(servers.filter(|server| !server.is_empty()));
     }
     if hosts.len() < 2 {
         return None;
     }
-    for (id, pair) in capture
-        .pairs
-        .iter()
-        .enumerate()
-        .filter(|(_, pair)| is_sleep(pair))
-    {
+    for id in sleep_ids(capture) {
+        let pair = &capture.pairs[id];
         let host = hosts.get_mut(capture.host_of_pair(id))?;
         let cause = diagnoses.of_pair(id).cause;
         host.totals.add(&pair.totals);

@@ -28,8 +28,7 @@ pub fn inside_out<'a>(
     capture: &'a Capture,
     pair: &Pair,
 ) -> impl Iterator<Item = &'a Frame> + Clone + use<'a> {
-    let ids = (pair.blocked.kernel).map_or(&[][..], |stack| &capture.stacks[stack]);
-    ids.iter().rev().map(|&id| &capture.frames[id])
+    capture.frames_of(pair.blocked.kernel).rev()
 }
 
 pub fn waiting_function<'a>(capture: &'a Capture, pair: &Pair) -> &'a str {

@@ -155,11 +155,8 @@ impl Selection {
             let mut unlisted = minus(&pair.totals, &listed);
             let value_ns = pair.value_ns().saturating_sub(listed.blocked_ns);
             if let Some(mean_ns) = value_ns.checked_div(unlisted.waits) {
-                let at_most_ns = pair
-                    .totals
-                    .longest_ns
-                    .min(value_ns)
-                    .min(capture.meta.slow_ns);
+                let longest_ns = pair.totals.longest_ns;
+                let at_most_ns = longest_ns.min(value_ns).min(capture.meta.slow_ns);
                 let mut bounds = self.min_ns.into_iter().chain(self.max_ns);
                 estimated |= unlisted.waits > 1 && bounds.any(|bound| bound < at_most_ns);
                 if self.has_length(mean_ns) {
@@ -177,18 +174,11 @@ impl Selection {
                 capture.pairs.push(rest);
             }
         }
-        for wait in capture
-            .waits
-            .iter_mut()
-            .filter(|wait| !self.has_length(wait.blocked_ns))
-        {
+        for wait in (capture.waits.iter_mut()).filter(|wait| !self.has_length(wait.blocked_ns)) {
             wait.pair = rests.get(&wait.pair).copied().unwrap_or(wait.pair);
         }
         shrink_slices(capture, &rests);
-        capture
-            .meta
-            .notes
-            .extend(estimated.then(|| ESTIMATE_NOTE.into()));
+        (capture.meta.notes).extend(estimated.then(|| ESTIMATE_NOTE.into()));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::breakdown::{self, Waker, sum, sum_by};
+use super::breakdown::{self, Waker, sleep_ids, sum, sum_by};
 use super::cause::{Cause, Diagnosis};
 use super::diagnosis::Diagnoses;
 use super::frames::waiting_function;
@@ -42,8 +42,10 @@ fn group_by<K: Copy + Ord>(
 
 pub fn causes(diagnoses: &Diagnoses) -> Vec<Group<Cause>> {
     let capture = diagnoses.capture;
-    let sleeps = (0..capture.pairs.len()).filter(|&id| breakdown::is_sleep(&capture.pairs[id]));
-    group_by(capture, sleeps, |id| diagnoses.of_pair(id).cause).collect()
+    group_by(capture, sleep_ids(capture), |id| {
+        diagnoses.of_pair(id).cause
+    })
+    .collect()
 }
 
 /// One kind of wait within a cause.

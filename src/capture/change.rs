@@ -1,11 +1,13 @@
 //! Changes of the state that client and server share.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::SourceId;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Change {
     DelegationGranted,
     DelegationRecalled,
@@ -24,19 +26,7 @@ pub enum Change {
 
 impl Change {
     pub fn id(self) -> &'static str {
-        match self {
-            Self::DelegationGranted => "delegation-granted",
-            Self::DelegationRecalled => "delegation-recalled",
-            Self::DelegationReturned => "delegation-returned",
-            Self::Callback => "callback",
-            Self::Lock => "lock",
-            Self::LockDenied => "lock-denied",
-            Self::Unlock => "unlock",
-            Self::LeaseRenewed => "lease-renewed",
-            Self::Session => "session",
-            Self::Recovery => "recovery",
-            Self::Error => "error",
-        }
+        self.into()
     }
 }
 

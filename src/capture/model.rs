@@ -52,9 +52,16 @@ impl Capture {
         self.operations.len() >= self.sources.len().max(1) && self.pairs.is_empty()
     }
 
-    /// The names in a stack, outermost first.
     pub fn frame_names(&self, stack: Option<StackId>) -> impl DoubleEndedIterator<Item = &str> {
-        let frames = stack.map_or(&[][..], |stack| &self.stacks[stack]);
-        frames.iter().map(|&id| self.frames[id].name.as_str())
+        self.frames_of(stack).map(|frame| frame.name.as_str())
+    }
+
+    /// Outermost first.
+    pub fn frames_of(
+        &self,
+        id: Option<StackId>,
+    ) -> impl DoubleEndedIterator<Item = &Frame> + Clone {
+        let frames = id.map_or(&[][..], |stack| &self.stacks[stack]);
+        frames.iter().map(|&frame| &self.frames[frame])
     }
 }

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::SourceId;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Dimension {
     Op,
     Process,
@@ -47,18 +49,7 @@ impl Dimension {
     }
 
     pub fn id(self) -> &'static str {
-        match self {
-            Self::Op => "op",
-            Self::Process => "process",
-            Self::Mount => "mount",
-            Self::Server => "server",
-            Self::Client => "client",
-            Self::User => "user",
-            Self::Export => "export",
-            Self::Tag => "tag",
-            Self::Sequence => "sequence",
-            Self::File => "file",
-        }
+        self.into()
     }
 
     /// Whether a table grouped so counts whole compounds, rather than the operations in them.

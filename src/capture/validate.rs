@@ -18,16 +18,10 @@ fn within<T>(
 
 impl Capture {
     pub(super) fn validate(&self) -> Result<(), String> {
-        within(
-            "frames",
-            &self.frames,
-            self.stacks.iter().flatten().copied(),
-        )?;
-        within(
-            "mounts",
-            &self.mounts,
-            self.files.iter().filter_map(|file| file.mount),
-        )?;
+        let frames = self.stacks.iter().flatten().copied();
+        within("frames", &self.frames, frames)?;
+        let mounts = self.files.iter().filter_map(|file| file.mount);
+        within("mounts", &self.mounts, mounts)?;
         for source in &self.sources {
             within("mounts", &self.mounts, source.mounts.iter().copied())?;
             if source.first_task > self.tasks.len() || source.first_pair > self.pairs.len() {
@@ -44,11 +38,8 @@ impl Capture {
         }
         for wait in &self.waits {
             within("pairs", &self.pairs, [wait.pair])?;
-            within(
-                "tasks",
-                &self.tasks,
-                wait.wants.and_then(|lock| lock.holder),
-            )?;
+            let holder = wait.wants.and_then(|lock| lock.holder);
+            within("tasks", &self.tasks, holder)?;
         }
         for open in &self.slow_opens {
             within("tasks", &self.tasks, [open.task])?;
@@ -59,29 +50,18 @@ impl Capture {
         if sources.any(|source| source >= self.sources.len().max(1)) {
             return Err("it refers to a host that is missing".into());
         }
-        within(
-            "tasks",
-            &self.tasks,
-            self.manager_runs.iter().map(|run| run.task),
-        )
+        let managers = self.manager_runs.iter().map(|run| run.task);
+        within("tasks", &self.tasks, managers)
     }
 
     /// An id of a few bytes can stand for a long stack of long names, which reports spell out.
     pub(super) fn check_size(&self) -> Result<(), Excess> {
         let dimensions = Dimension::ON_SERVER.len();
-        if self
-            .operations
-            .iter()
-            .any(|table| table.by.len() > dimensions)
-        {
+        if (self.operations.iter()).any(|table| table.by.len() > dimensions) {
             let what = format!("one of its tables is grouped by more than {dimensions} labels");
             return Err(Excess(what));
         }
-        if self
-            .stacks
-            .iter()
-            .any(|stack| stack.len() > MAX_STACK_DEPTH)
-        {
+        if self.stacks.iter().map(Vec::len).max() > Some(MAX_STACK_DEPTH) {
             let what = format!("one of its stacks is more than {MAX_STACK_DEPTH} frames deep");
             return Err(Excess(what));
         }
@@ -132,10 +112,7 @@ impl Capture {
 
     fn validate_side(&self, side: &Side) -> Result<(), String> {
         within("tasks", &self.tasks, side.task)?;
-        within(
-            "stacks",
-            &self.stacks,
-            side.kernel.into_iter().chain(side.user),
-        )
+        let stacks = side.kernel.into_iter().chain(side.user);
+        within("stacks", &self.stacks, stacks)
     }
 }

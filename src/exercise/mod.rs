@@ -1,4 +1,4 @@
-//! Runs any input through everything that `report` and `diff` do; for fuzz/ and property tests.
+//! Runs any input through everything that `report`, `diff` and `explain` do; for fuzz/ and property tests.
 
 #[cfg(test)]
 mod tests;
@@ -16,9 +16,20 @@ fn check(format: Format, written: &[u8]) {
         Format::Capture => drop(input::read(written).unwrap()),
         Format::Summary | Format::Folded | Format::Stacks | Format::Svg => {
             let text = str::from_utf8(written).unwrap();
-            assert!(!text.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t')));
+            let is_layout = |c| c == '\n' || (c == '\t' && format == Format::Svg);
+            assert!(!text.contains(|c: char| c.is_control() && !is_layout(c)));
         }
         Format::Html | Format::Png | Format::Pprof => {}
+    }
+}
+
+/// Panics if `explain` does, or writes something malformed.
+#[cfg(fuzzing)]
+pub fn fuzz_explain(paste: &[u8]) {
+    for format in [Format::Summary, Format::Json] {
+        let (stacks, mut out) = (input::paste::stacks(paste).map(Result::unwrap), Vec::new());
+        crate::output::explain::write(stacks, format == Format::Json, &mut out).unwrap();
+        check(format, &out);
     }
 }
 

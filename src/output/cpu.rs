@@ -38,22 +38,16 @@ pub fn headline(capture: &Capture) -> Option<String> {
 }
 
 fn calls_row(counted: &Counted) -> String {
-    let Totals {
-        running_ns,
-        blocked_ns,
-        ..
-    } = counted.totals;
-    let each = whole_ns(&counted.totals).checked_div(counted.calls);
-    let each = each
-        .filter(|&ns| ns > 0)
-        .map(|ns| format!(", {} each", duration(ns)));
+    let totals = &counted.totals;
+    let each = whole_ns(totals).checked_div(counted.calls);
+    let each = (each.filter(|&ns| ns > 0)).map(|ns| format!(", {} each", duration(ns)));
     format!(
         "{}: {}{}; {} running, {} blocked",
         plain(counted.function),
         count(counted.calls, "call"),
         each.unwrap_or_default(),
-        duration(running_ns),
-        duration(blocked_ns),
+        duration(totals.running_ns),
+        duration(totals.blocked_ns),
     )
 }
 
@@ -68,11 +62,8 @@ pub fn summary(capture: &Capture) -> Vec<String> {
             .iter()
             .take(MAX_LINES)
             .filter_map(|(frame, line_ns)| {
-                Some(format!(
-                    "{} ({})",
-                    frame.source_line()?,
-                    percent(*line_ns, ns)
-                ))
+                let share = percent(*line_ns, ns);
+                Some(format!("{} ({share})", frame.source_line()?))
             });
         let (time, share) = (duration(ns), percent(ns, running_ns));
         let lines = Vec::from_iter(lines).join(", ");

@@ -53,14 +53,12 @@ pub fn summary(fleet: &Fleet) -> Vec<String> {
     let rows = fleet.hosts.iter().take(MAX_HOSTS).map(|host| {
         let mut facts = Vec::from_iter(host.leading_cause().map(|cause| cause.id().to_owned()));
         facts.extend((host.totals.waits > 0).then(|| count(host.totals.waits, "wait")));
-        facts.push(
-            if host.stalled() {
-                "stalled"
-            } else {
-                "no stall"
-            }
-            .into(),
-        );
+        let state = if host.stalled() {
+            "stalled"
+        } else {
+            "no stall"
+        };
+        facts.push(state.into());
         let time = duration(host.totals.blocked_ns);
         format!("{time:>7}  {} ({})", plain(host.name), facts.join(", "))
     });
@@ -68,15 +66,10 @@ pub fn summary(fleet: &Fleet) -> Vec<String> {
     let more = (hidden > 0).then(|| format!("and {hidden} more"));
     let stalls = fleet.stalls.iter().take(MAX_STALLS).flat_map(|stall| {
         let time = duration(stall.slow_ns);
-        words::labelled(
-            "Stall",
-            &format!("{time}, {}. {}", spread(stall), advice(stall)),
-        )
+        let text = format!("{time}, {}. {}", spread(stall), advice(stall));
+        words::labelled("Stall", &text)
     });
-    words::block("Hosts", rows.chain(more))
-        .into_iter()
-        .chain(stalls)
-        .collect()
+    [words::block("Hosts", rows.chain(more)), stalls.collect()].concat()
 }
 
 pub fn json(fleet: &Fleet) -> Value {

@@ -10,7 +10,7 @@ use super::{Root, Sides, View, names, units};
 use crate::analysis::chain::{Chain, Chains};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::{mount_of, path_of, server_of};
-use crate::capture::{Capture, FrameId, Pair, PairId, Role, WakerKind};
+use crate::capture::{Capture, FrameId, Pair, PairId, Role, Side, WakerKind};
 
 /// Endings by which a graph tells which colour a frame gets.
 #[derive(Clone, Copy, Default)]
@@ -91,21 +91,13 @@ impl<'a> Folder<'a> {
             }
             line.push(';');
         };
-        let blocked = pair
-            .blocked
-            .task
-            .map_or("[unknown]", |task| &self.tasks[task]);
-        let waker = pair
-            .waker
-            .task
-            .map_or(pair.waker_kind.marker(), |task| &self.tasks[task]);
-        let frames = |side| {
-            self.view
-                .frames(self.diagnoses.capture, side)
-                .map(|id| self.frame(id))
-        };
+        let task = |side: &Side, otherwise| side.task.map_or(otherwise, |task| &*self.tasks[task]);
+        let blocked = task(&pair.blocked, "[unknown]");
+        let waker = task(&pair.waker, pair.waker_kind.marker());
+        let (capture, view) = (self.diagnoses.capture, self.view);
+        let frames = |side| view.frames(capture, side).map(|id| self.frame(id));
 
-        let is_wall_clock = self.diagnoses.capture.meta.sample_ns.is_some();
+        let is_wall_clock = capture.meta.sample_ns.is_some();
         let (tag, waker_tag) = match pair.waker_kind {
             WakerKind::Running => (self.tags.running, self.tags.running),
             WakerKind::Runnable => (self.tags.runnable, self.tags.runnable),

@@ -10,7 +10,7 @@ use prometheus::{
 use strum::IntoEnumIterator;
 
 use super::names::plain;
-use crate::analysis::breakdown::is_sleep;
+use crate::analysis::breakdown::sleep_ids;
 use crate::analysis::cause::Cause;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::mount_of;
@@ -150,12 +150,8 @@ impl Metrics {
 
     fn sums(&mut self, capture: &Capture, now_ns: u64) -> BTreeMap<Series, Totals> {
         let (diagnoses, mut sums) = (Diagnoses::new(capture), BTreeMap::<_, Totals>::new());
-        for (id, pair) in capture
-            .pairs
-            .iter()
-            .enumerate()
-            .filter(|(_, pair)| is_sleep(pair))
-        {
+        for id in sleep_ids(capture) {
+            let pair = &capture.pairs[id];
             let mount = mount_of(capture, pair.file).map(|mount| self.label(&mount.path));
             let mut mount = mount.unwrap_or_else(|| NO_MOUNT.into());
             if self.mounts.len() >= MAX_MOUNTS && !self.mounts.contains_key(&mount) {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::names::{self, plain};
 use super::sheet::Sheet;
 use super::units::{count, duration, utc};
+pub use super::words::scope;
 use super::{View, cpu, fleet, words};
 use crate::analysis::breakdown::{self, sleeps, sum};
 use crate::analysis::diagnosis::Diagnoses;
@@ -50,7 +51,7 @@ fn traced_headline(capture: &Capture) -> String {
     let blocked_ns = sum(sleeps(capture)).blocked_ns;
     let place = match &capture.meta.scope {
         Scope::All => String::new(),
-        other => format!(" {}", words::scope(other)),
+        other => format!(" {}", scope(other)),
     };
     let who = match breakdown::by_process(capture)[..] {
         [] => return format!("No waits{place} were recorded in {window}"),
@@ -247,33 +248,16 @@ fn mount_filter(capture: &Capture, path: &Path) -> String {
 
 /// What was left out, could not be observed or was lost.
 fn gaps(capture: &Capture) -> Vec<String> {
-    let notes = capture
-        .meta
-        .notes
-        .iter()
-        .map(|note| plain(note).into_owned());
+    let notes = (capture.meta.notes.iter()).map(|note| plain(note).into_owned());
     (left_out(capture).into_iter())
         .chain(notes)
         .chain(capture.losses.iter().map(loss))
         .collect()
 }
 
-/// The caveats, and a word that nothing was lost if that is so.
-pub fn footnotes(capture: &Capture) -> Vec<String> {
-    with_all_clear(capture, caveats(capture))
-}
-
-/// The footnotes of a capture that `view` has narrowed.
+/// The caveats of a capture that `view` has narrowed, and a word that nothing was lost if so.
 pub fn footnotes_in(view: &View, capture: &Capture) -> Vec<String> {
-    match view.mount.is_none() && view.selection.is_everything() {
-        true => footnotes(capture),
-        false => with_all_clear(capture, caveats_in(view, capture)),
-    }
-}
-
-fn with_all_clear(capture: &Capture, mut lines: Vec<String>) -> Vec<String> {
-    if capture.losses.is_empty() {
-        lines.push("Nothing was lost.".into());
-    }
+    let mut lines = caveats_in(view, capture);
+    lines.extend((capture.losses.is_empty()).then(|| "Nothing was lost.".into()));
     lines
 }

@@ -78,10 +78,8 @@ fn row(capture: &Capture, blocked: &Blocked) -> String {
         facts.push(format!("behind {}", words::task(&capture.tasks[task])));
     }
     if blocked.victims > 0 {
-        facts.push(format!(
-            "holds up {}",
-            count(blocked.victims as u64, "task")
-        ));
+        let victims = count(blocked.victims as u64, "task");
+        facts.push(format!("holds up {victims}"));
     }
     let mut columns = vec![task.map_or("[unknown]".into(), words::task)];
     columns.extend(path_of(capture, pair.file).map(|path| plain(path).into()));
@@ -103,13 +101,8 @@ fn write_text(
     for group in groups {
         let (cause, tasks) = (group[0].diagnosis.cause, count(group.len() as u64, "task"));
         let mount = mount_of(capture, group[0].pair.file);
-        let place = mount.map(|mount| format!(" on {}", words::mount(mount)));
-        writeln!(
-            out,
-            "\n{}{}: {tasks}",
-            cause.id(),
-            place.unwrap_or_default()
-        )?;
+        let place = mount.map_or(String::new(), |on| format!(" on {}", words::mount(on)));
+        writeln!(out, "\n{}{place}: {tasks}", cause.id())?;
         for blocked in group.iter().take(MAX_TASKS_PER_GROUP) {
             writeln!(out, "  {}", row(capture, blocked))?;
         }

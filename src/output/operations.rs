@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 pub use super::sheet::Sheet;
 use super::sheet::USUAL_ROWS;
-use super::{notes, schema};
+use super::{View, notes, schema};
 use crate::analysis::operations::Sort;
 use crate::capture::Capture;
 
@@ -27,7 +27,7 @@ pub fn write(
             writeln!(out)?;
         } else {
             let table = sheet.text(most.unwrap_or(USUAL_ROWS)).join("\n");
-            let footer = notes::footnotes(capture).join("\n");
+            let footer = notes::footnotes_in(&View::default(), capture).join("\n");
             let provenance = notes::provenance(&capture.meta);
             writeln!(out, "{table}\n\n{footer}\n{provenance}")?;
         }

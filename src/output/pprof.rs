@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::names::plain;
 use super::{Sides, View, folded, notes};
-use crate::analysis::breakdown::{Waker, is_sleep, operation};
+use crate::analysis::breakdown::{Waker, operation, sleep_ids};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::{mount_of, path_of, server_of};
 use crate::capture::{Capture, PairId, Table};
@@ -205,7 +205,7 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
     put(Field::SampleType(waits))?;
     put(Field::SampleType(blocked))?;
     let diagnoses = Diagnoses::new(capture);
-    for id in (0..capture.pairs.len()).filter(|&id| is_sleep(&capture.pairs[id])) {
+    for id in sleep_ids(capture) {
         put(Field::Sample(tables.sample(&diagnoses, view, id)))?;
     }
     let comments = [notes::headline(capture)]

@@ -21,12 +21,8 @@ pub struct Sheet<'a> {
 
 fn times(latency: &Latency) -> [String; 3] {
     let longest = (latency.count() > 0).then_some(latency.longest_ns);
-    [
-        latency.percentile_ns(50),
-        latency.percentile_ns(99),
-        longest,
-    ]
-    .map(|ns| ns.map_or("-".into(), duration))
+    let [median, p99] = [50, 99].map(|percent| latency.percentile_ns(percent));
+    [median, p99, longest].map(|ns| ns.map_or("-".into(), duration))
 }
 
 fn times_json(latency: &Latency) -> Option<Value> {
@@ -91,18 +87,12 @@ impl<'a> Sheet<'a> {
 
     /// What a reader must know about the labels.
     pub fn notes(&self) -> Vec<String> {
-        let files = || {
-            self.rows
-                .iter()
-                .filter_map(|row| row.labels.file.as_deref())
-        };
-        let nameless = files()
-            .any(|file| file.starts_with(Labels::NAMELESS))
-            .then(|| {
-                "The kernel has no name for the files shown by device and inode; \
+        let mut files = (self.rows.iter()).filter_map(|row| row.labels.file.as_deref());
+        let nameless = (files.any(|file| file.starts_with(Labels::NAMELESS))).then(|| {
+            "The kernel has no name for the files shown by device and inode; \
              `find DIRECTORY -xdev -inum INODE` finds one."
-                    .into()
-            });
+                .into()
+        });
         let trimmed = (self.shortfall() > 0).then(|| {
             format!(
                 "The lightest rows are totalled as {}. Another row may be short by at most {}.",

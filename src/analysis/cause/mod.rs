@@ -49,12 +49,14 @@ impl Diagnosis {
     }
 
     pub fn detail_id(self) -> Option<&'static str> {
-        self.detail.map(|detail| detail.words().0)
+        self.detail.map(Into::into)
     }
 
     pub fn meaning(self) -> String {
         let general = CAUSES[self.cause as usize].meaning;
-        let meaning = self.detail.map_or(general, |detail| detail.words().1);
+        let meaning = self
+            .detail
+            .map_or(general, |detail| detail.meaning_and_next().0);
         if self.confirmed {
             meaning.into()
         } else {
@@ -64,7 +66,8 @@ impl Diagnosis {
 
     pub fn next(self) -> &'static str {
         let general = CAUSES[self.cause as usize].next;
-        self.detail.map_or(general, |detail| detail.words().2)
+        self.detail
+            .map_or(general, |detail| detail.meaning_and_next().1)
     }
 }
 

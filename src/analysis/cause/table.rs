@@ -235,7 +235,8 @@ pub const CAUSES: [Entry; 15] = [
 ];
 
 /// What the RPC, or the server's answer, adds to a cause.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Detail {
     OutOfSlots,
     NotConnected,
@@ -243,6 +244,7 @@ pub enum Detail {
     SlowServer,
     RoundTrips,
     NoReplyYet,
+    #[strum(serialize = "no-reply-since-before-trace")]
     NoReplySinceBefore,
     SeqidQueue,
     InClient,
@@ -251,71 +253,59 @@ pub enum Detail {
 }
 
 impl Detail {
-    /// Id, meaning and next step.
-    pub(super) fn words(self) -> (&'static str, &'static str, &'static str) {
+    pub(super) fn meaning_and_next(self) -> (&'static str, &'static str) {
         match self {
             Self::OutOfSlots => (
-                "out-of-slots",
                 "out of slots",
                 "Other RPCs from this host hold every slot. Find the busy tasks, or raise \
                  nfs.max_session_slots (before v4.1, sunrpc.tcp_max_slot_table_entries) and the \
                  server's limit.",
             ),
             Self::NotConnected => (
-                "not-connected",
                 "not connected",
                 "The client has no connection to the server. Check that the server is up, and \
                  the route and firewall to port 2049.",
             ),
             Self::SendQueue => (
-                "send-queue",
                 "queued to send",
                 "The connection is saturated or losing packets. Look at it with `ss -ti`, and \
                  consider the nconnect mount option.",
             ),
             Self::SlowServer => (
-                "slow-server",
                 "slow server",
                 "Requests were sent, and the replies came late. Compare the round trip with \
                  `ping`; if that is quick, check the server's load, nfsd threads and disks.",
             ),
             Self::RoundTrips => (
-                "round-trips",
                 "quick round trips",
                 "Each reply is quick, so the time is in their number. Make fewer calls, or cache \
                  longer (the actimeo and lookupcache mount options).",
             ),
             Self::NoReplyYet => (
-                "no-reply-yet",
                 "no reply yet",
                 "The server has not answered. Check that it is up and reachable, and look for \
                  \"not responding\" in the kernel log.",
             ),
             Self::NoReplySinceBefore => (
-                "no-reply-since-before-trace",
                 "no reply since before the trace",
                 "The server has not answered in the whole trace. Check that it is up and \
                  reachable, and look for \"not responding\" in the kernel log.",
             ),
             Self::SeqidQueue => (
-                "seqid-queue",
                 "queued behind the same owner's other opens and locks",
                 "NFS 4.0 runs one owner's opens and locks one at a time. Mount with vers=4.1 or \
                  later.",
             ),
             Self::InClient => (
-                "in-client",
                 "in the client, not at the server",
                 "The RPC waited for the client's own workers. Check this host's CPU load.",
             ),
             Self::Grace => (
-                "grace",
                 "the server is in its grace period (GRACE)",
                 "The server restarted or failed over, and its grace period ends by itself, \
                  usually within 90 s. Find out why it restarted.",
             ),
             Self::Delay => (
-                "delay",
                 "the server said to try again later (DELAY)",
                 "The server is recalling a delegation or lease, or is busy. Look for another \
                  client or a local process that has the file open.",

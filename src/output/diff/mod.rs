@@ -19,14 +19,10 @@ fn without_worker_numbers(stack: String) -> String {
     if !stack.contains(WORKER) {
         return stack;
     }
-    let is_worker = |frame: &str| {
-        frame
-            .strip_prefix(WORKER)
-            .is_some_and(|id| id.starts_with('/'))
-    };
-    let frames = stack
-        .split(';')
-        .map(|frame| if is_worker(frame) { WORKER } else { frame });
+    let frames = stack.split(';').map(|frame| match frame.split_once('/') {
+        Some((WORKER, _)) => WORKER,
+        _ => frame,
+    });
     Vec::from_iter(frames).join(";")
 }
 

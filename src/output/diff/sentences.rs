@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::analysis::cause::Cause;
 use crate::analysis::diff::{Diff, Row, Trend};
+use crate::capture::Meta;
 use crate::output::units::duration;
 use crate::output::{View, notes};
 
@@ -135,15 +136,9 @@ pub fn caveats(diff: &Diff, view: &View) -> Vec<String> {
         Some(_) => "Times are compared for each second of their window.".to_owned(),
         None => "Folded stacks have no window, so times are compared as they are.".to_owned(),
     }];
-    let [before, after] = diff.captures.map(|capture| {
-        let meta = &capture.meta;
-        (
-            &meta.scope,
-            meta.min_block_ns,
-            meta.max_block_ns,
-            meta.state_mask,
-        )
-    });
+    let terms = |meta: &Meta| (meta.min_block_ns, meta.max_block_ns, meta.state_mask);
+    let [before, after] =
+        (diff.captures).map(|capture| (&capture.meta.scope, terms(&capture.meta)));
     if before != after && diff.windows.is_some() {
         lines.push(
             "The traces differ in --scope, -m, -M or --state, so they may not compare.".into(),

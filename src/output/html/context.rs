@@ -6,8 +6,8 @@ use super::filters::{Filters, MAX_FILES};
 use crate::analysis::breakdown::{self, sleeps, sum};
 use crate::capture::{Capture, Meta};
 use crate::output::names::plain;
+use crate::output::notes;
 use crate::output::units::{duration, extent, utc};
-use crate::output::{notes, words};
 
 const MAX_MOUNTS: usize = 50;
 
@@ -50,7 +50,7 @@ pub fn host(capture: &Capture) -> Vec<(&'static str, String)> {
         ("Start", utc(meta.start_unix_ns, "%F %T UTC")),
         ("Window", duration(meta.window_ns)),
         ("Tasks", plain(&meta.selection).into()),
-        ("Scope", format!("waits {}", words::scope(&meta.scope))),
+        ("Scope", format!("waits {}", notes::scope(&meta.scope))),
         ("Waiting for a CPU", duration(runqueue_ns)),
         ("offwake-nfs", plain(&meta.tool_version).into()),
     ];

@@ -9,7 +9,7 @@ use crate::analysis::filter::path_of;
 use crate::analysis::timeline::{Step, Timeline};
 use crate::capture::OpenLatency;
 use crate::output::names::plain;
-use crate::output::summary::opens::{remainder, rpc_facts};
+use crate::output::summary::opens::{open_facts, remainder, rpc_facts};
 use crate::output::units::{count, duration, extent, log2_buckets};
 use crate::output::words;
 
@@ -34,14 +34,13 @@ fn waterfall(diagnoses: &Diagnoses, timeline: &Timeline, filters: &Filters) -> V
     let steps = (steps.iter()).map(|shown| step(diagnoses, shown, open.duration_ns, filters));
     let mut rest = remainder(timeline, short_ns);
 
-    let mut facts = vec![words::task_in(capture, open.task)];
-    facts.extend(open.flags.as_deref().map(|flags| plain(flags).into()));
-    facts.push(plain(open.result.as_deref().unwrap_or("not seen to return")).into());
-    facts.push(if open.began_earlier {
-        "begun before the trace".into()
-    } else {
-        format!("begun {} into the trace", duration(open.start_at_ns))
-    });
+    let mut facts = open_facts(capture, open);
+    if !open.began_earlier {
+        facts.push(format!(
+            "begun {} into the trace",
+            duration(open.start_at_ns)
+        ));
+    }
     let (events, more_events) = timeline.events(capture, MAX_STEPS);
     let events = events.iter().map(|&(offset_ns, event)| {
         json!({

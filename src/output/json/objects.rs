@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::analysis::breakdown::{Waker, operation};
 use crate::analysis::cause::Cause;
-use crate::analysis::chain::{Chain, Chains, Evidence};
+use crate::analysis::chain::{Chain, Chains};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::{mount_of, path_of, server_of};
 use crate::analysis::frames::waiting_function;
@@ -57,11 +57,7 @@ pub fn chain(diagnoses: &Diagnoses, cause: Cause, chain: &Chain, max_links: usiz
             "pid": task.pid,
             "tid": task.tid,
             "host": host,
-            "evidence": match link.evidence {
-                Evidence::Name => "name",
-                Evidence::Waker => "waker",
-                Evidence::Owner => "owner",
-            },
+            "evidence": link.evidence,
             "reasons": link.reasons,
             "blocked_on": Vec::from_iter(hops),
         })

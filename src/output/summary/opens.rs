@@ -1,11 +1,13 @@
 //! The summary's lines about opens.
 
+use std::ops::Range;
+
 use crate::analysis::breakdown::{Waker, operation};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::path_of;
 use crate::analysis::timeline::{self, Step, Timeline};
 use crate::analysis::verdict::RpcTimes;
-use crate::capture::{Capture, OpenLatency, Rpc};
+use crate::capture::{Capture, Open, OpenLatency, Rpc};
 use crate::output::names::plain;
 use crate::output::units::{self, count, duration};
 use crate::output::words;
@@ -17,16 +19,17 @@ const MAX_EVENTS: usize = 3;
 const MAX_BARS: usize = 5;
 const BAR_COLUMNS: u64 = 30;
 
-fn title(capture: &Capture, timeline: &Timeline) -> String {
-    let open = timeline.open;
+pub fn open_facts(capture: &Capture, open: &Open) -> Vec<String> {
     let mut facts = vec![words::task_in(capture, open.task)];
     facts.extend(open.flags.as_deref().map(|flags| plain(flags).into()));
     facts.push(plain(open.result.as_deref().unwrap_or("not seen to return")).into());
-    if open.began_earlier {
-        facts.push("begun before the trace".into());
-    }
+    facts.extend((open.began_earlier).then(|| "begun before the trace".into()));
+    facts
+}
+
+fn title(capture: &Capture, open: &Open) -> String {
     let path = plain(path_of(capture, open.file).unwrap_or("[no file]"));
-    let time = duration(open.duration_ns);
+    let (time, facts) = (duration(open.duration_ns), open_facts(capture, open));
     format!("{time:>7}  {path}  {}", facts.join(", "))
 }
 
@@ -58,10 +61,8 @@ fn step(diagnoses: &Diagnoses, step: &Step) -> String {
     }
     facts.extend(step.wait.rpc.iter().flat_map(rpc_facts));
     if let Some(holder) = step.wait.wants.and_then(|lock| lock.holder) {
-        facts.push(format!(
-            "first held by {}",
-            words::task(&capture.tasks[holder])
-        ));
+        let holder = words::task(&capture.tasks[holder]);
+        facts.push(format!("first held by {holder}"));
     }
     facts.push(words::ending(Waker::of(capture, pair)));
     format!(
@@ -87,18 +88,14 @@ pub fn remainder(timeline: &Timeline, short_ns: u64) -> Vec<String> {
 fn rows(diagnoses: &Diagnoses, timeline: &Timeline) -> Vec<String> {
     let (steps, short_ns) = timeline.longest_steps(MAX_STEPS);
     let mut rest = remainder(timeline, short_ns);
-    let mut rows = vec![title(diagnoses.capture, timeline)];
+    let mut rows = vec![title(diagnoses.capture, timeline.open)];
     let (events, more) = timeline.events(diagnoses.capture, MAX_EVENTS);
     let events = events.iter().map(|&(offset_ns, event)| {
         let offset = format!("+{}", duration(offset_ns));
-        (
-            offset_ns,
-            format!("{offset:>9} {:7}  {}", "", words::state_event(event)),
-        )
+        let text = words::state_event(event);
+        (offset_ns, format!("{offset:>9} {:7}  {text}", ""))
     });
-    let steps = steps
-        .iter()
-        .map(|shown| (shown.offset_ns, step(diagnoses, shown)));
+    let steps = (steps.iter()).map(|shown| (shown.offset_ns, step(diagnoses, shown)));
     let mut timed = Vec::from_iter(steps.chain(events));
     timed.sort_by_key(|(offset_ns, _)| *offset_ns);
     rows.extend(timed.into_iter().map(|(_, row)| row));
@@ -121,15 +118,8 @@ pub fn timelines(diagnoses: &Diagnoses) -> Vec<String> {
         }
         lines.extend(rows);
     }
-    let several = timelines.len() > 1;
-    words::block(
-        if several {
-            "Slowest opens"
-        } else {
-            "Slowest open"
-        },
-        lines,
-    )
+    let ending = if timelines.len() > 1 { "s" } else { "" };
+    words::block(&format!("Slowest open{ending}"), lines)
 }
 
 /// Neighbouring buckets are joined, so that a wide spread takes no more lines.
@@ -139,23 +129,14 @@ pub fn histogram(latency: &OpenLatency) -> Vec<String> {
     if buckets.is_empty() {
         return Vec::new();
     }
-    let bars = buckets
-        .chunks(buckets.len().div_ceil(MAX_BARS))
-        .map(|joined| {
-            let n = joined
-                .iter()
-                .map(|bucket| bucket.1)
-                .fold(0, u64::saturating_add);
-            let (from, below) = (joined[0].0.start, joined[joined.len() - 1].0.end);
-            let columns = n.saturating_mul(BAR_COLUMNS).div_ceil(opens);
-            let bar = "#".repeat(columns as usize);
-            let row = format!(
-                "{:>7} to {:<7} {n:>6} {bar}",
-                duration(from),
-                duration(below)
-            );
-            row.trim_end().to_owned()
-        });
+    let bar = |joined: &[(Range<u64>, u64)]| {
+        let n = (joined.iter()).fold(0, |n: u64, bucket| n.saturating_add(bucket.1));
+        let [from, below] = [joined[0].0.start, joined[joined.len() - 1].0.end].map(duration);
+        let bar = "#".repeat(n.saturating_mul(BAR_COLUMNS).div_ceil(opens) as usize);
+        let row = format!("{from:>7} to {below:<7} {n:>6} {bar}");
+        row.trim_end().to_owned()
+    };
+    let bars = buckets.chunks(buckets.len().div_ceil(MAX_BARS)).map(bar);
     let mean = duration(latency.total_ns / opens);
     let title = format!("{}, {mean} on average", count(opens, "open"));
     words::block("Open latency", [title].into_iter().chain(bars))

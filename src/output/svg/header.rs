@@ -112,11 +112,11 @@ impl Header {
             (palette::STILL_BLOCKED, "never woken"),
         ];
         let shown = if sides == Sides::Blocked {
-            1
+            &keys[..1]
         } else {
-            keys.len()
+            keys
         };
-        self.legend(&keys[..shown], "Width is blocked time, in µs");
+        self.legend(shown, "Width is blocked time, in µs");
     }
 
     /// Ends the header; with no keys, only by a margin.

@@ -52,11 +52,8 @@ fn compose(
     colours.insert("", palette::NEUTRAL); // The root, which inferno labels "all".
     if lines.is_empty() {
         writeln!(out, r#"<?xml version="1.0" standalone="no"?>"#)?;
-        write!(
-            out,
-            r#"<svg xmlns="http://www.w3.org/2000/svg" {}>"#,
-            size(header, 0)
-        )?;
+        let size = size(header, 0);
+        write!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" {size}>"#)?;
         return writeln!(out, "{}</svg>", header.markup());
     }
 
@@ -103,10 +100,6 @@ fn split_at_root(graph: &str) -> Option<(&str, String, &str, usize)> {
             (name, value) => kept.push(format!(r#"{name}="{value}""#)),
         }
     }
-    Some((
-        before,
-        kept.join(" "),
-        inside.strip_suffix("</svg>")?,
-        height?,
-    ))
+    let inside = inside.strip_suffix("</svg>")?;
+    Some((before, kept.join(" "), inside, height?))
 }

@@ -34,15 +34,10 @@ fn colour(frame: &str) -> Color {
             return shade(base, name);
         }
     }
+    let not_tasks = [Softirq, Hardirq, Timeout, Preempted].map(WakerKind::marker);
     match frame.strip_suffix(TAGS.waker) {
         Some(name) if name == StillBlocked.marker() => STILL_BLOCKED,
-        Some(name)
-            if [Softirq, Hardirq, Timeout, Preempted]
-                .map(WakerKind::marker)
-                .contains(&name) =>
-        {
-            NOT_A_TASK
-        }
+        Some(name) if not_tasks.contains(&name) => NOT_A_TASK,
         Some(name) => shade(WAKER, name),
         None => shade(BLOCKED, frame),
     }
