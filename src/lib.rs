@@ -8,7 +8,7 @@ mod child;
 mod cli;
 mod descriptor;
 #[cfg(any(test, fuzzing))]
-mod exercise;
+mod fuzzing;
 mod input;
 mod output;
 mod owners;
@@ -21,4 +21,4 @@ mod symbolize;
 
 pub use cli::run;
 #[cfg(fuzzing)]
-pub use exercise::{fuzz_explain, fuzz_report};
+pub use fuzzing::{fuzz_explain, fuzz_report};

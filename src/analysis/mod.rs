@@ -1,5 +1,7 @@
 //! Questions asked of a capture. Everything here is pure.
 
+#[cfg(any(feature = "record", test))]
+pub mod blocked_now;
 pub mod breakdown;
 pub mod cause;
 pub mod chain;
@@ -12,8 +14,6 @@ pub mod frames;
 pub mod operations;
 mod overlap;
 pub mod select;
-#[cfg(any(feature = "record", test))]
-pub mod snapshot;
 #[cfg(feature = "record")]
 pub mod tally;
 pub mod timeline;

@@ -24,7 +24,7 @@ fn group_by<K: Copy + Ord>(
     key: impl Fn(PairId) -> K,
 ) -> impl ExactSizeIterator<Item = Group<K>> {
     let mut keyed = Vec::from_iter(pairs.map(|pair| (key(pair), pair)));
-    keyed.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    keyed.sort_unstable_by_key(|member| member.0);
     let totals = |run: &[(K, PairId)]| sum(run.iter().map(|member| &capture.pairs[member.1]));
     let mut end = 0;
     let mut runs = Vec::from_iter(keyed.chunk_by(|a, b| a.0 == b.0).map(|run| {

@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use super::{View, folded, html, json, png, pprof, stacks, summary, svg};
+use super::export::{json, pprof};
+use super::graph::{folded, png, svg};
+use super::text::{stacks, summary};
+use super::{View, html};
 use crate::capture::Capture;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

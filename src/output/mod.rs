@@ -1,38 +1,21 @@
 //! A capture in each format.
 
-mod cpu;
 pub mod diff;
-#[cfg(feature = "record")]
-pub mod events;
-pub mod explain;
-mod fleet;
-mod folded;
+mod export;
 mod format;
+mod graph;
 mod html;
-mod json;
-#[cfg(any(feature = "record", test))]
-pub mod jsonl;
-#[cfg(feature = "record")]
-pub mod metrics;
 pub mod names;
-pub mod notes;
-#[cfg(any(feature = "record", test))]
-pub mod now;
-#[cfg(feature = "record")]
-pub mod operations;
-mod png;
-mod pprof;
-mod schema;
-mod sheet;
-mod stacks;
-mod summary;
-mod svg;
 #[cfg(test)]
 mod tests;
+mod text;
 pub mod units;
-mod verdict;
 mod view;
-mod words;
 
 pub use format::Format;
+pub use text::{explain, notes};
 pub use view::{Root, Sides, View};
+#[cfg(any(feature = "record", test))]
+pub use {export::jsonl, text::now};
+#[cfg(feature = "record")]
+pub use {export::metrics, text::events, text::operations};

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::marks::{self, Mark};
+use super::tokens::{self, Token};
 use crate::capture::Frame;
 use crate::capture::pasted::{Stack, Task};
 use crate::capture::symbol::{is_listed, only_sleeps, stem};
@@ -44,7 +44,7 @@ fn is_prefix_end(word: &str) -> bool {
     word == "kernel:" || stamp.ends_with(|c: char| c.is_ascii_digit())
 }
 
-/// The lines without marks since the last that had one.
+/// The lines without tokens since the last that had one.
 #[derive(Clone, Copy, Default)]
 struct Gap {
     blank: u32,
@@ -123,27 +123,27 @@ impl Assembler {
     }
 
     pub fn read(&mut self, number: u64, line: &str) {
-        let marks = marks::find(line);
-        if marks.is_empty() {
+        let tokens = tokens::find(line);
+        if tokens.is_empty() {
             self.gap.add(line);
         }
-        for mark in marks {
+        for token in tokens {
             let gap = take(&mut self.gap);
             if self.draft.is_empty() && gap.lines() > MAX_HEADER_GAP {
                 self.draft = Draft::default();
             }
-            match mark {
-                Mark::Frame { frame, guessed } => self.add_frame(frame, guessed, gap, number),
-                Mark::Task(task) => self.begin_task(task),
-                Mark::CallTrace => {
+            match token {
+                Token::Frame { frame, guessed } => self.add_frame(frame, guessed, gap, number),
+                Token::Task(task) => self.begin_task(task),
+                Token::CallTrace => {
                     self.end_stack();
                     self.draft.announced = true;
                 }
-                Mark::InterruptEnd => {
+                Token::InterruptEnd => {
                     self.draft.frames.clear();
                     self.draft.guesses.clear();
                 }
-                Mark::StackEnd => {
+                Token::StackEnd => {
                     self.end_stack();
                     self.draft = Draft::default();
                 }

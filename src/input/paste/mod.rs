@@ -1,13 +1,13 @@
 //! Finds kernel stacks in pasted text, in constant memory.
 //!
-//! `lines` undoes what transport did to the text, `marks` recognises what is on a line, and
+//! `lines` undoes what transport did to the text, `tokens` recognises what is on a line, and
 //! `assemble` decides where one stack ends and the next begins.
 
 mod assemble;
 mod lines;
-mod marks;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 use std::io::{self, Read};
 

@@ -8,7 +8,7 @@ use super::sentences;
 use crate::analysis::cause::Cause;
 use crate::analysis::diff::{Diff, Row, percentile_below_ns};
 use crate::output::View;
-use crate::output::schema::SCHEMA;
+use crate::output::export::schema::SCHEMA;
 
 fn figures(diff: &Diff, row: &Row, side: usize) -> Value {
     let totals = &row.totals[side];

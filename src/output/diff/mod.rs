@@ -7,7 +7,9 @@ mod table;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::{Format, View, folded, svg, words};
+use super::graph::{differential, folded};
+use super::text::phrases;
+use super::{Format, View};
 use crate::analysis::diff::Diff;
 pub use sentences::caveats;
 
@@ -46,15 +48,15 @@ fn stacks(diff: &Diff, view: &View) -> Vec<(String, [u64; 2])> {
 }
 
 fn write_summary(diff: &Diff, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let changes = words::block("Changes", sentences::changes(diff));
+    let changes = phrases::block("Changes", sentences::changes(diff));
     let paragraphs = [
         vec![sentences::headline(diff)],
         table::causes(diff),
         table::opens(diff),
-        [changes, words::next_step(sentences::next(diff))].concat(),
+        [changes, phrases::next_step(sentences::next(diff))].concat(),
         [caveats(diff, view), sentences::provenance(diff)].concat(),
     ];
-    writeln!(out, "{}", words::paragraphs(&paragraphs))
+    writeln!(out, "{}", phrases::paragraphs(&paragraphs))
 }
 
 /// The captures are already narrowed by `view`.
@@ -71,7 +73,7 @@ pub fn write(format: Format, diff: &Diff, view: &View, out: &mut dyn Write) -> i
                 caveats(diff, view),
             ];
             let title = sentences::headline(diff);
-            svg::differential::write(&title, &text.concat(), stacks(diff, view), out)
+            differential::write(&title, &text.concat(), stacks(diff, view), out)
         }
         _ => Err(io::Error::other("a diff has no such format")),
     }

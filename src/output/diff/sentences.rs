@@ -5,8 +5,9 @@ use serde::Serialize;
 use crate::analysis::cause::Cause;
 use crate::analysis::diff::{Diff, Row, Trend};
 use crate::capture::Meta;
+use crate::output::View;
+use crate::output::text::notes;
 use crate::output::units::duration;
-use crate::output::{View, notes};
 
 const SIDES: [&str; 2] = ["Before", "After"];
 

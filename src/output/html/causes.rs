@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::output::text::verdict::{ChainRow, Verdict};
 use crate::output::units::{count, duration, extent, percent};
-use crate::output::verdict::{ChainRow, Verdict};
 
 pub fn rows(verdict: &Verdict) -> Vec<Value> {
     let (capture, blocked_ns) = (verdict.diagnoses.capture, verdict.blocked_ns);

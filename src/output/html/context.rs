@@ -6,7 +6,7 @@ use super::filters::{Filters, MAX_FILES};
 use crate::analysis::breakdown::{self, sleeps, sum};
 use crate::capture::{Capture, Meta};
 use crate::output::names::plain;
-use crate::output::notes;
+use crate::output::text::notes;
 use crate::output::units::{duration, extent, utc};
 
 const MAX_MOUNTS: usize = 50;

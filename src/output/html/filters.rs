@@ -8,7 +8,7 @@ use crate::analysis::filter::path_of;
 use crate::analysis::timeline::Timeline;
 use crate::capture::Capture;
 use crate::output::names::plain;
-use crate::output::verdict::Verdict;
+use crate::output::text::verdict::Verdict;
 
 pub const MAX_FILES: usize = 10;
 

@@ -11,7 +11,7 @@ use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::path_of;
 use crate::capture::{PairId, Role, Table, WakerKind};
 use crate::output::View;
-use crate::output::folded::{Folder, Tags};
+use crate::output::graph::folded::{Folder, Tags};
 
 /// Keeps the page near a megabyte, and quick to open.
 const MAX_FRAMES: usize = 30_000;

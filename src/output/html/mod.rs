@@ -21,8 +21,9 @@ use quick_xml::escape::escape;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::verdict::Verdict;
-use super::{Sides, View, cpu, fleet, notes};
+use super::text::verdict::Verdict;
+use super::text::{cpu, fleet, notes};
+use super::{Sides, View};
 use crate::analysis::cpu::split;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::fleet::Fleet;

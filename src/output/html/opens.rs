@@ -9,9 +9,9 @@ use crate::analysis::filter::path_of;
 use crate::analysis::timeline::{Step, Timeline};
 use crate::capture::OpenLatency;
 use crate::output::names::plain;
-use crate::output::summary::opens::{open_facts, remainder, rpc_facts};
+use crate::output::text::opens::{open_facts, remainder, rpc_facts};
+use crate::output::text::phrases;
 use crate::output::units::{count, duration, extent, log2_buckets};
-use crate::output::words;
 
 const MAX_OPENS: usize = 5;
 const MAX_STEPS: usize = 12;
@@ -44,7 +44,7 @@ fn waterfall(diagnoses: &Diagnoses, timeline: &Timeline, filters: &Filters) -> V
     let (events, more_events) = timeline.events(capture, MAX_STEPS);
     let events = events.iter().map(|&(offset_ns, event)| {
         json!({
-            "text": words::state_event(event),
+            "text": phrases::state_event(event),
             "offset": duration(offset_ns),
             "x": extent(offset_ns, open.duration_ns),
         })
@@ -65,13 +65,13 @@ fn waterfall(diagnoses: &Diagnoses, timeline: &Timeline, filters: &Filters) -> V
 fn step(diagnoses: &Diagnoses, step: &Step, open_ns: u64, filters: &Filters) -> Value {
     let (capture, wait) = (diagnoses.capture, step.wait);
     let (pair, diagnosis) = (&capture.pairs[wait.pair], diagnoses.of_wait(wait));
-    let mut facts = vec![words::explanation(diagnosis, operation(pair))];
+    let mut facts = vec![phrases::explanation(diagnosis, operation(pair))];
     facts.extend(wait.rpc.iter().flat_map(rpc_facts));
     if let Some(holder) = wait.wants.and_then(|lock| lock.holder) {
-        let holder = words::task_in(capture, holder);
+        let holder = phrases::task_in(capture, holder);
         facts.push(format!("first held by {holder}"));
     }
-    facts.push(words::ending(Waker::of(capture, pair)));
+    facts.push(phrases::ending(Waker::of(capture, pair)));
     json!({
         "cause": diagnosis.cause.id(),
         "colour": filters.cause(diagnosis.cause),

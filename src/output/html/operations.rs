@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::analysis::operations::Sort;
 use crate::capture::Capture;
-use crate::output::sheet::Sheet;
+use crate::output::text::sheet::Sheet;
 
 const MAX_ROWS: usize = 50;
 

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
+use super::graph::folded;
 use super::*;
 use crate::capture::{Capture, Lock, Role, RpcStage, Scope, Side, WakerKind};
 use builder::*;

@@ -7,7 +7,8 @@ use super::palette;
 use crate::analysis::cpu::split;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::capture::Capture;
-use crate::output::{Sides, View, cpu, notes, verdict};
+use crate::output::text::{cpu, notes, verdict};
+use crate::output::{Sides, View};
 
 pub const WIDTH: usize = 1200;
 const MARGIN: usize = 10;

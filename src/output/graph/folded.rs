@@ -6,11 +6,11 @@ use std::io::{self, Write};
 use ahash::AHashMap;
 use indexmap::IndexMap;
 
-use super::{Root, Sides, View, names, units};
 use crate::analysis::chain::{Chain, Chains};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::{mount_of, path_of, server_of};
 use crate::capture::{Capture, FrameId, Pair, PairId, Role, Side, WakerKind};
+use crate::output::{Root, Sides, View, names, units};
 
 /// Endings by which a graph tells which colour a frame gets.
 #[derive(Clone, Copy, Default)]

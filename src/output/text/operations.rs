@@ -2,11 +2,13 @@
 
 use std::io::{self, Write};
 
+use super::notes;
 pub use super::sheet::Sheet;
 use super::sheet::USUAL_ROWS;
-use super::{View, notes, schema};
 use crate::analysis::operations::Sort;
 use crate::capture::Capture;
+use crate::output::View;
+use crate::output::export::schema;
 
 pub fn write(
     capture: &Capture,

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use resvg::tiny_skia::{Color, Pixmap, Transform};
 use resvg::usvg::{Options, Tree};
 
-use super::{View, svg};
+use super::svg;
 use crate::capture::Capture;
+use crate::output::View;
 
 /// Pixels for each unit of the SVG: small text stays sharp when a reader enlarges it.
 const SCALE: f32 = 2.0;
@@ -59,7 +60,7 @@ mod tests {
 
     #[test]
     fn is_the_svg_at_twice_its_size_with_text_and_no_buttons() {
-        let saved = include_bytes!("../../tests/captures/dead-server.offwake");
+        let saved = include_bytes!("../../../tests/captures/dead-server.offwake");
         let (capture, view) = (Capture::read(&saved[..]).unwrap(), View::default());
         let (mut picture, mut png) = (Vec::new(), Vec::new());
         svg::write(&capture, &view, &mut picture).unwrap();

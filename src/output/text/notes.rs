@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::names::{self, plain};
+pub use super::phrases::scope;
 use super::sheet::Sheet;
-use super::units::{count, duration, utc};
-pub use super::words::scope;
-use super::{View, cpu, fleet, words};
+use super::{cpu, fleet, phrases};
 use crate::analysis::breakdown::{self, sleeps, sum};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::is_at;
 use crate::analysis::fleet::Fleet;
 use crate::analysis::operations::Sort;
 use crate::capture::{Capture, Loss, Meta, Scope};
+use crate::output::View;
+use crate::output::names::{self, plain};
+use crate::output::units::{count, duration, utc};
 
 pub fn headline(capture: &Capture) -> String {
     if capture.has_only_operations() {
@@ -70,7 +71,7 @@ fn traced_headline(capture: &Capture) -> String {
 /// The end of the headline: the mount with the most time.
 fn main_mount(capture: &Capture, blocked_ns: u64) -> Option<String> {
     let (mount, totals) = *breakdown::by_mount(capture).first()?;
-    let mount = words::mount(mount);
+    let mount = phrases::mount(mount);
     Some(if totals.blocked_ns < blocked_ns - blocked_ns / 100 {
         format!(", {} of it on {mount}", duration(totals.blocked_ns))
     } else if capture.meta.scope == Scope::Nfs {

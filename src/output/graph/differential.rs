@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use inferno::flamegraph::color::{Color, PaletteMap};
 
 use super::header::Header;
-use super::{boxes, check_sum, compose, palette};
+use super::svg::{check_sum, compose};
+use super::{boxes, palette};
 use crate::analysis::diff::Trend;
 
 const GONE: Color = Color::new(95, 155, 240);

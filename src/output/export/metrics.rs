@@ -9,12 +9,12 @@ use prometheus::{
 };
 use strum::IntoEnumIterator;
 
-use super::names::plain;
 use crate::analysis::breakdown::sleep_ids;
 use crate::analysis::cause::Cause;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::mount_of;
 use crate::capture::{Capture, Labels, LossKind, OpenLatency, Redactor, Totals};
+use crate::output::names::plain;
 
 pub const CONTENT_TYPE: &str = prometheus::TEXT_FORMAT;
 const MAX_MOUNTS: usize = 32;

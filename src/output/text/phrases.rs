@@ -1,11 +1,11 @@
 //! Short phrases for the things in a capture. Every name in them is harmless.
 
-use super::names::{self, plain};
-use super::units::duration;
 use crate::analysis::breakdown::Waker;
 use crate::analysis::cause::Diagnosis;
 use crate::analysis::verdict::RpcTimes;
 use crate::capture::{Capture, Mount, Scope, StateEvent, Task, TaskId, WakerKind};
+use crate::output::names::{self, plain};
+use crate::output::units::duration;
 
 const COLUMNS: usize = 110;
 const LABEL_COLUMNS: usize = 14;

@@ -1,16 +1,12 @@
 //! The JSON summary. Fields may be added, never changed: see docs/formats.md.
 
-pub mod objects;
-
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+use super::objects;
 use super::schema::{SCHEMA, array, losses, object};
-use super::sheet::Sheet;
-use super::verdict::Verdict;
-use super::{View, cpu, fleet, notes, units};
 use crate::analysis::breakdown::{self, ended_by, sleeps, sum};
 use crate::analysis::cause::Cause;
 use crate::analysis::diagnosis::Diagnoses;
@@ -19,6 +15,10 @@ use crate::analysis::operations::Sort;
 use crate::analysis::timeline;
 use crate::analysis::verdict::Group;
 use crate::capture::{Capture, Loss, Scope, WakerKind};
+use crate::output::text::sheet::Sheet;
+use crate::output::text::verdict::Verdict;
+use crate::output::text::{cpu, fleet, notes};
+use crate::output::{View, units};
 
 struct CauseObject<'a>(&'a Verdict<'a>, &'a Group<Cause>);
 

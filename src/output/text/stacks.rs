@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use indexmap::IndexMap;
 
-use super::{Sides, View, names, units};
 use crate::capture::{Capture, Pair, Side};
+use crate::output::{Sides, View, names, units};
 
 fn record(capture: &Capture, view: &View, pair: &Pair) -> String {
     let task = |side: &Side, otherwise: &str| match side.task.map(|task| &capture.tasks[task]) {

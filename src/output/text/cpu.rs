@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::names::plain;
-use super::units::{count, duration, percent};
-use super::words;
+use super::phrases;
 use crate::analysis::cpu::{self, Counted};
 use crate::capture::{Capture, Scope, Totals};
+use crate::output::names::plain;
+use crate::output::units::{count, duration, percent};
 
 const MAX_FUNCTIONS: usize = 5;
 const MAX_LINES: usize = 3;
@@ -24,7 +24,7 @@ pub fn headline(capture: &Capture) -> Option<String> {
             ", {} of it on NFS",
             duration(cpu::blocked_on_nfs_ns(capture))
         ),
-        other => format!(" {}", words::scope(other)),
+        other => format!(" {}", phrases::scope(other)),
     };
     if let threads @ 2.. = cpu::threads(capture) {
         qualifiers += &format!("; summed over {threads} threads");
@@ -71,8 +71,8 @@ pub fn summary(capture: &Capture) -> Vec<String> {
     });
     let counted = cpu::counted(capture);
     [
-        words::block("Hottest", rows),
-        words::block("Calls", counted.iter().map(calls_row)),
+        phrases::block("Hottest", rows),
+        phrases::block("Calls", counted.iter().map(calls_row)),
     ]
     .concat()
 }

@@ -1,19 +1,18 @@
 //! The summary for a terminal or a ticket.
 
-pub mod opens;
-
 use std::io::{self, Write};
 
-use super::names::plain;
 use super::sheet::{Sheet, USUAL_ROWS};
-use super::units::{count, duration};
 use super::verdict::Verdict;
-use super::{View, cpu, fleet, notes, words};
+use super::{cpu, fleet, notes, opens, phrases};
 use crate::analysis::breakdown::{self, sum};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::fleet::Fleet;
 use crate::analysis::operations::Sort;
 use crate::capture::Capture;
+use crate::output::View;
+use crate::output::names::plain;
+use crate::output::units::{count, duration};
 
 const MAX_FILES: usize = 3;
 
@@ -24,7 +23,7 @@ fn slowest_files(capture: &Capture) -> Vec<String> {
         format!("{time:>7}  {} ({waits})", plain(path))
     });
     let more = (files.len() > MAX_FILES).then(|| format!("and {} more", files.len() - MAX_FILES));
-    words::block("Slowest files", rows.chain(more))
+    phrases::block("Slowest files", rows.chain(more))
 }
 
 pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<()> {
@@ -55,5 +54,5 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
     }
     paragraphs.extend(Sheet::all(capture, Sort::Count).map(|sheet| sheet.text(USUAL_ROWS)));
     paragraphs.push(footer.collect());
-    writeln!(out, "{}", words::paragraphs(&paragraphs))
+    writeln!(out, "{}", phrases::paragraphs(&paragraphs))
 }

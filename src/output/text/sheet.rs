@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::names::plain;
-use super::schema::SCHEMA;
-use super::units::{bytes, count, duration, utc};
 use crate::analysis::operations::{Sort, grouped, total};
 use crate::capture::{Capture, Dimension, Labels, Latency, Meta, OperationRow, Operations};
+use crate::output::export::schema::SCHEMA;
+use crate::output::names::plain;
+use crate::output::units::{bytes, count, duration, utc};
 
 pub const USUAL_ROWS: usize = 20;
 /// Longer labels push the rest of their line to the right.

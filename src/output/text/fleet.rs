@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::names::plain;
-use super::units::{count, duration};
-use super::words;
+use super::phrases;
 use crate::analysis::fleet::{Fleet, Spread, Stall};
 use crate::capture::host_list;
+use crate::output::names::plain;
+use crate::output::units::{count, duration};
 
 const MAX_HOSTS: usize = 8;
 const MAX_STALLS: usize = 3;
@@ -67,9 +67,9 @@ pub fn summary(fleet: &Fleet) -> Vec<String> {
     let stalls = fleet.stalls.iter().take(MAX_STALLS).flat_map(|stall| {
         let time = duration(stall.slow_ns);
         let text = format!("{time}, {}. {}", spread(stall), advice(stall));
-        words::labelled("Stall", &text)
+        phrases::labelled("Stall", &text)
     });
-    [words::block("Hosts", rows.chain(more)), stalls.collect()].concat()
+    [phrases::block("Hosts", rows.chain(more)), stalls.collect()].concat()
 }
 
 pub fn json(fleet: &Fleet) -> Value {

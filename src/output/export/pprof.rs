@@ -7,12 +7,14 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use super::names::plain;
-use super::{Sides, View, folded, notes};
 use crate::analysis::breakdown::{Waker, operation, sleep_ids};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::{mount_of, path_of, server_of};
 use crate::capture::{Capture, PairId, Table};
+use crate::output::graph::folded;
+use crate::output::names::plain;
+use crate::output::text::notes;
+use crate::output::{Sides, View};
 use proto::{Ending, Field, Function, Label, Line, Location, Mapping, Sample, ValueType};
 
 const MAPPING_ID: u64 = 1;

@@ -4,22 +4,22 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::json::objects;
-use super::names::plain;
-use super::schema::SCHEMA;
-use super::units::{count, duration, utc};
-use super::words;
+use super::phrases;
+use crate::analysis::blocked_now::{self, Blocked};
 use crate::analysis::breakdown::operation;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::{mount_of, path_of, server_of};
 use crate::analysis::frames::{inside_out, waiting_function};
-use crate::analysis::snapshot::{self, Blocked};
 use crate::capture::Capture;
+use crate::output::export::objects;
+use crate::output::export::schema::SCHEMA;
+use crate::output::names::plain;
+use crate::output::units::{count, duration, utc};
 
 const MAX_TASKS_PER_GROUP: usize = 10;
 
 pub fn write(capture: &Capture, json: bool, out: &mut dyn Write) -> io::Result<()> {
-    let groups = snapshot::groups(&Diagnoses::new(capture));
+    let groups = blocked_now::groups(&Diagnoses::new(capture));
     // Holders come first, and mending them frees the rest.
     let next = groups.first().map(|group| group[0].diagnosis.next());
     if !json {
@@ -70,18 +70,18 @@ fn row(capture: &Capture, blocked: &Blocked) -> String {
     let (pair, diagnosis) = (blocked.pair, blocked.diagnosis);
     let task = pair.blocked.task.map(|task| &capture.tasks[task]);
     let mut facts = vec![format!("in {}", plain(waiting_function(capture, pair)))];
-    facts.push(words::explanation(diagnosis, operation(pair)));
+    facts.push(phrases::explanation(diagnosis, operation(pair)));
     if let Some(rpc) = blocked.wait.rpc.as_ref().filter(|rpc| rpc.age_ns > 0) {
         facts.push(format!("RPC {} old", duration(rpc.age_ns)));
     }
     if let Some(task) = blocked.behind {
-        facts.push(format!("behind {}", words::task(&capture.tasks[task])));
+        facts.push(format!("behind {}", phrases::task(&capture.tasks[task])));
     }
     if blocked.victims > 0 {
         let victims = count(blocked.victims as u64, "task");
         facts.push(format!("holds up {victims}"));
     }
-    let mut columns = vec![task.map_or("[unknown]".into(), words::task)];
+    let mut columns = vec![task.map_or("[unknown]".into(), phrases::task)];
     columns.extend(path_of(capture, pair.file).map(|path| plain(path).into()));
     columns.push(facts.join(", "));
     columns.join("  ")
@@ -101,7 +101,7 @@ fn write_text(
     for group in groups {
         let (cause, tasks) = (group[0].diagnosis.cause, count(group.len() as u64, "task"));
         let mount = mount_of(capture, group[0].pair.file);
-        let place = mount.map_or(String::new(), |on| format!(" on {}", words::mount(on)));
+        let place = mount.map_or(String::new(), |on| format!(" on {}", phrases::mount(on)));
         writeln!(out, "\n{}{place}: {tasks}", cause.id())?;
         for blocked in group.iter().take(MAX_TASKS_PER_GROUP) {
             writeln!(out, "  {}", row(capture, blocked))?;
@@ -111,7 +111,7 @@ fn write_text(
         }
     }
     if let Some(next) = next {
-        writeln!(out, "\n{}", words::labelled("Next", next).join("\n"))?;
+        writeln!(out, "\n{}", phrases::labelled("Next", next).join("\n"))?;
     }
     let mut notes = capture.meta.notes.iter();
     notes.try_for_each(|note| writeln!(out, "{}", plain(note)))

@@ -6,13 +6,13 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::names::{self, plain};
-use super::schema::SCHEMA;
-use super::units::{count, percent};
-use super::words;
+use super::phrases;
 use crate::analysis::cause::{Cause, Diagnosis, classify};
 use crate::analysis::frames::telling_function;
 use crate::capture::pasted::Stack;
+use crate::output::export::schema::SCHEMA;
+use crate::output::names::{self, plain};
+use crate::output::units::{count, percent};
 
 const MAX_EXAMPLES: usize = 5;
 const MAX_NEXT_STEPS: usize = 3;
@@ -146,8 +146,8 @@ fn write_summary(causes: &[(Cause, Tally)], out: &mut dyn Write) -> io::Result<(
     for (rank, cause) in to_act_on(causes).take(MAX_NEXT_STEPS).enumerate() {
         let next = Diagnosis::of(cause).next();
         let lines = match rank {
-            0 => words::labelled("Next", next),
-            _ => words::labelled("Then", &format!("{}: {next}", cause.id())),
+            0 => phrases::labelled("Next", next),
+            _ => phrases::labelled("Then", &format!("{}: {next}", cause.id())),
         };
         writeln!(out, "{}", lines.join("\n"))?;
     }

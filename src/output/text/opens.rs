@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::phrases;
 use crate::analysis::breakdown::{Waker, operation};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::filter::path_of;
@@ -10,7 +11,6 @@ use crate::analysis::verdict::RpcTimes;
 use crate::capture::{Capture, Open, OpenLatency, Rpc};
 use crate::output::names::plain;
 use crate::output::units::{self, count, duration};
-use crate::output::words;
 
 /// Timelines are shown, slowest first, while they fit in this many lines.
 const MAX_TIMELINE_LINES: usize = 9;
@@ -20,7 +20,7 @@ const MAX_BARS: usize = 5;
 const BAR_COLUMNS: u64 = 30;
 
 pub fn open_facts(capture: &Capture, open: &Open) -> Vec<String> {
-    let mut facts = vec![words::task_in(capture, open.task)];
+    let mut facts = vec![phrases::task_in(capture, open.task)];
     facts.extend(open.flags.as_deref().map(|flags| plain(flags).into()));
     facts.push(plain(open.result.as_deref().unwrap_or("not seen to return")).into());
     facts.extend((open.began_earlier).then(|| "begun before the trace".into()));
@@ -35,7 +35,7 @@ fn title(capture: &Capture, open: &Open) -> String {
 
 pub fn rpc_facts(rpc: &Rpc) -> Vec<String> {
     let times = RpcTimes::of(rpc);
-    let mut facts = Vec::from_iter(words::rpc_times(times));
+    let mut facts = Vec::from_iter(phrases::rpc_times(times));
     if let Some(queue) = rpc
         .queue
         .as_ref()
@@ -57,14 +57,14 @@ fn step(diagnoses: &Diagnoses, step: &Step) -> String {
     let (pair, diagnosis) = (&capture.pairs[step.wait.pair], diagnoses.of_wait(step.wait));
     let mut facts = Vec::new();
     if diagnosis.detail.is_some() || pair.rpc.is_some() {
-        facts.push(words::explanation(diagnosis, operation(pair)));
+        facts.push(phrases::explanation(diagnosis, operation(pair)));
     }
     facts.extend(step.wait.rpc.iter().flat_map(rpc_facts));
     if let Some(holder) = step.wait.wants.and_then(|lock| lock.holder) {
-        let holder = words::task(&capture.tasks[holder]);
+        let holder = phrases::task(&capture.tasks[holder]);
         facts.push(format!("first held by {holder}"));
     }
-    facts.push(words::ending(Waker::of(capture, pair)));
+    facts.push(phrases::ending(Waker::of(capture, pair)));
     format!(
         "{:>9} {:>7}  {}  {}",
         format!("+{}", duration(step.offset_ns)),
@@ -92,7 +92,7 @@ fn rows(diagnoses: &Diagnoses, timeline: &Timeline) -> Vec<String> {
     let (events, more) = timeline.events(diagnoses.capture, MAX_EVENTS);
     let events = events.iter().map(|&(offset_ns, event)| {
         let offset = format!("+{}", duration(offset_ns));
-        let text = words::state_event(event);
+        let text = phrases::state_event(event);
         (offset_ns, format!("{offset:>9} {:7}  {text}", ""))
     });
     let steps = (steps.iter()).map(|shown| (shown.offset_ns, step(diagnoses, shown)));
@@ -119,7 +119,7 @@ pub fn timelines(diagnoses: &Diagnoses) -> Vec<String> {
         lines.extend(rows);
     }
     let ending = if timelines.len() > 1 { "s" } else { "" };
-    words::block(&format!("Slowest open{ending}"), lines)
+    phrases::block(&format!("Slowest open{ending}"), lines)
 }
 
 /// Neighbouring buckets are joined, so that a wide spread takes no more lines.
@@ -139,5 +139,5 @@ pub fn histogram(latency: &OpenLatency) -> Vec<String> {
     let bars = buckets.chunks(buckets.len().div_ceil(MAX_BARS)).map(bar);
     let mean = duration(latency.total_ns / opens);
     let title = format!("{}, {mean} on average", count(opens, "open"));
-    words::block("Open latency", [title].into_iter().chain(bars))
+    phrases::block("Open latency", [title].into_iter().chain(bars))
 }

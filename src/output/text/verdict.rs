@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::names::plain;
-use super::units::{count, duration, percent};
-use super::words;
+use super::phrases;
 use crate::analysis::breakdown::{sleeps, sum};
 use crate::analysis::cause::Cause;
 use crate::analysis::chain::{Chains, Evidence, Link};
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::verdict::{self, Group, Part};
 use crate::capture::{Halves, TaskId, Totals};
+use crate::output::names::plain;
+use crate::output::units::{count, duration, percent};
 
 const MAX_CAUSES: usize = 6;
 const MAX_PARTS: usize = 3;
@@ -76,9 +76,9 @@ impl<'a> Verdict<'a> {
                 ChainRow::Task(text) => text,
                 ChainRow::Hop(ns, text) => format!("{:>9} {text}", duration(ns)),
             });
-            words::block(label, rows)
+            phrases::block(label, rows)
         }));
-        lines.extend(words::next_step(self.next()));
+        lines.extend(phrases::next_step(self.next()));
         lines
     }
 
@@ -121,9 +121,10 @@ impl<'a> Verdict<'a> {
     /// That of the cause's leading part. Its RPC times say how many of the waits they cover.
     pub fn explanation(&self, cause: &Group<Cause>) -> String {
         let part = &self.leading[&cause.key];
-        let text = words::explanation(part.key.diagnosis, part.key.op);
+        let text = phrases::explanation(part.key.diagnosis, part.key.op);
         let timed = part.rpc_times(self.diagnoses.capture);
-        let Some((timed, Some(times))) = timed.map(|(n, mean)| (n, words::rpc_times(mean))) else {
+        let Some((timed, Some(times))) = timed.map(|(n, mean)| (n, phrases::rpc_times(mean)))
+        else {
             return text;
         };
         let (waits, each) = (cause.totals.waits, if timed > 1 { " each" } else { "" });
@@ -171,13 +172,13 @@ impl<'a> Verdict<'a> {
         } = part.key;
         let mut text = format!("in {}", plain(function));
         if diagnosis != leading.diagnosis {
-            text += &format!(" ({})", words::explanation(diagnosis, op));
+            text += &format!(" ({})", phrases::explanation(diagnosis, op));
         } else if let Some(op) = op.filter(|_| op != leading.op) {
             text += &format!(" ({})", plain(op));
         }
         let wakers = part.wakers(self.diagnoses.capture);
         if self.diagnoses.capture.meta.folded != Some(Halves::Blocked) {
-            text += &format!(", {}", words::ending(wakers[0].0));
+            text += &format!(", {}", phrases::ending(wakers[0].0));
         }
         if wakers.len() > 1 {
             text += &format!(" and {}", count(wakers.len() as u64 - 1, "other"));
@@ -211,11 +212,11 @@ impl<'a> Verdict<'a> {
     }
 
     fn manager(&self, task: TaskId, link: &Link, max_hops: usize) -> Vec<ChainRow> {
-        let mut text = words::task_in(self.diagnoses.capture, task);
+        let mut text = phrases::task_in(self.diagnoses.capture, task);
         if link.evidence == Evidence::Name {
             text += ", matched by its name and not seen as the waker,";
         }
-        text += &match words::reasons(&link.reasons) {
+        text += &match phrases::reasons(&link.reasons) {
             reasons if reasons.is_empty() => " ran for a reason that was not seen".into(),
             reasons => format!(" ran for: {reasons}"),
         };
@@ -227,7 +228,7 @@ impl<'a> Verdict<'a> {
     }
 
     fn holder(&self, task: TaskId, link: &Link) -> String {
-        let holder = words::task_in(self.diagnoses.capture, task);
+        let holder = phrases::task_in(self.diagnoses.capture, task);
         match verdict::hops(self.diagnoses, &link.blocked_on).first() {
             Some((part, ns)) => format!("{holder}: {} {}", duration(*ns), hop(part)),
             None => format!("{holder}: not seen blocked while it held the lock"),
@@ -237,6 +238,6 @@ impl<'a> Verdict<'a> {
 
 fn hop(part: &Part) -> String {
     let (cause, function) = (part.diagnosis.cause.id(), plain(part.function));
-    let explanation = words::explanation(part.diagnosis, part.op);
+    let explanation = phrases::explanation(part.diagnosis, part.op);
     format!("behind its {cause} in {function} ({explanation})")
 }

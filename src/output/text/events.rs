@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use super::names::plain;
-use super::units::{duration, utc};
 use crate::capture::{Change, Dimension, Event};
+use crate::output::names::plain;
+use crate::output::units::{duration, utc};
 
 fn peer(event: &Event) -> Option<&str> {
     let labels = &event.labels;

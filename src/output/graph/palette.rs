@@ -2,8 +2,8 @@
 
 use inferno::flamegraph::color::{Color, PaletteMap};
 
+use super::folded::Tags;
 use crate::capture::WakerKind;
-use crate::output::folded::Tags;
 
 /// inferno hides these endings, so one function can have a colour for each.
 pub const TAGS: Tags = Tags {

@@ -16,7 +16,7 @@ const MAX_NAME_BYTES: usize = 512;
 const MAX_COMM_CHARS: usize = 15;
 
 #[derive(Debug)]
-pub enum Mark {
+pub enum Token {
     Frame {
         frame: Frame,
         guessed: bool,
@@ -28,9 +28,9 @@ pub enum Mark {
     StackEnd,
 }
 
-type Reader = fn(&Captures, &str) -> Mark;
+type Reader = fn(&Captures, &str) -> Token;
 
-/// Each pattern, and what makes a mark of its match and the text before it.
+/// Each pattern, and what makes a token of its match and the text before it.
 #[rustfmt::skip]
 const PATTERNS: [(&str, Reader); 11] = [
     // The hung-task detector.
@@ -47,9 +47,9 @@ const PATTERNS: [(&str, Reader); 11] = [
     (r"(?<guess>\? +)?(?<name>[A-Za-z_][A-Za-z0-9_.]{0,511}) (?:\([A-Za-z0-9_./-]+\.[chS]:[0-9]+[ )]|[A-Za-z0-9_./-]+\.[chS]:[0-9]+ \[inline\])", frame),
     // The command that printed a stack, or the label that head and grep give it.
     (r"/proc/(?:[0-9]+/task/)?(?<pid>[0-9]+)/stack", header),
-    (r"Call [Tt]race:|<TASK>", |_, _| Mark::CallTrace),
-    (r"</IRQ>|<EOI>|</NMI>|<<EOE>>|--- <(?:IRQ|NMI exception) stack> ---", |_, _| Mark::InterruptEnd),
-    (r"</TASK>|\] 0xffffffffffffffff|---\[ end trace", |_, _| Mark::StackEnd),
+    (r"Call [Tt]race:|<TASK>", |_, _| Token::CallTrace),
+    (r"</IRQ>|<EOI>|</NMI>|<<EOE>>|--- <(?:IRQ|NMI exception) stack> ---", |_, _| Token::InterruptEnd),
+    (r"</TASK>|\] 0xffffffffffffffff|---\[ end trace", |_, _| Token::StackEnd),
 ];
 
 static REGEXES: LazyLock<(RegexSet, [Regex; PATTERNS.len()])> = LazyLock::new(|| {
@@ -58,9 +58,9 @@ static REGEXES: LazyLock<(RegexSet, [Regex; PATTERNS.len()])> = LazyLock::new(||
     (set, each)
 });
 
-fn header(found: &Captures, _: &str) -> Mark {
+fn header(found: &Captures, _: &str) -> Token {
     let field = |name| found.name(name).map(|field| field.as_str().trim());
-    Mark::Task(Task {
+    Token::Task(Task {
         name: field("name").map(Into::into),
         pid: field("pid").and_then(|pid| pid.parse().ok()),
         blocked_s: field("s").and_then(|seconds| seconds.parse().ok()),
@@ -68,7 +68,7 @@ fn header(found: &Captures, _: &str) -> Mark {
 }
 
 /// The name has no label, so it is what stands between the line's prefix and the state.
-fn old_header(found: &Captures, before: &str) -> Mark {
+fn old_header(found: &Captures, before: &str) -> Token {
     let before = before.trim_end();
     let tail = before.char_indices().rev().nth(MAX_COMM_CHARS + 1);
     let tail = &before[tail.map_or(0, |(at, _)| at)..];
@@ -81,21 +81,21 @@ fn old_header(found: &Captures, before: &str) -> Mark {
         None if tail.len() < before.len() => tail.rsplit(' ').next().unwrap_or(tail),
         None => tail,
     };
-    Mark::Task(Task {
+    Token::Task(Task {
         name: Some(name.trim().into()),
         pid: found["pid"].parse().ok(),
         blocked_s: None,
     })
 }
 
-fn frame(found: &Captures, _: &str) -> Mark {
+fn frame(found: &Captures, _: &str) -> Token {
     let module = found.name("module").map(|module| module.as_str());
-    frame_mark(&found["name"], module, found.name("guess").is_some())
+    frame_token(&found["name"], module, found.name("guess").is_some())
 }
 
-fn frame_mark(name: &str, module: Option<&str>, guessed: bool) -> Mark {
+fn frame_token(name: &str, module: Option<&str>, guessed: bool) -> Token {
     let frame = Frame::in_module(base_name(name), module);
-    Mark::Frame { frame, guessed }
+    Token::Frame { frame, guessed }
 }
 
 /// After one of these, a symbol is being talked about: by a person, a register dump or lockdep.
@@ -125,7 +125,7 @@ fn is_mention(before: &str, after: &str) -> bool {
 }
 
 /// The frame whose `+0x1a/0x30` starts at `plus`, and where its name starts.
-fn offset_frame(line: &str, plus: usize) -> Option<(usize, Mark)> {
+fn offset_frame(line: &str, plus: usize) -> Option<(usize, Token)> {
     let after = line[plus..].strip_prefix("+0x")?;
     let after = after.trim_start_matches(|c: char| c.is_ascii_hexdigit() || matches!(c, '/' | 'x'));
     let before = line[..plus].trim_end_matches(is_symbol_char);
@@ -139,7 +139,7 @@ fn offset_frame(line: &str, plus: usize) -> Option<(usize, Mark)> {
         .and_then(|tag| tag.split([']', ' ']).next())
         .filter(|tag| tag.starts_with(|c: char| c.is_ascii_lowercase()) && tag.len() <= 64);
     let guessed = before.trim_end().ends_with('?') || is_unreliable(after);
-    Some((before.len(), frame_mark(name, module, guessed)))
+    Some((before.len(), frame_token(name, module, guessed)))
 }
 
 /// PowerPC's way to write `?`.
@@ -148,18 +148,18 @@ fn is_unreliable(after: &str) -> bool {
 }
 
 /// From left to right: a paste that lost its line breaks has many on one line.
-pub fn find(line: &str) -> Vec<Mark> {
+pub fn find(line: &str) -> Vec<Token> {
     let pluses = line.match_indices('+');
-    let mut marks = Vec::from_iter(pluses.filter_map(|(at, _)| offset_frame(line, at)));
+    let mut tokens = Vec::from_iter(pluses.filter_map(|(at, _)| offset_frame(line, at)));
     let (set, regexes) = &*REGEXES;
     if set.is_match(line) {
         for index in set.matches(line) {
             for found in regexes[index].captures_iter(line) {
                 let start = found.get_match().start();
-                marks.push((start, PATTERNS[index].1(&found, &line[..start])));
+                tokens.push((start, PATTERNS[index].1(&found, &line[..start])));
             }
         }
     }
-    marks.sort_by_key(|(start, _)| *start);
-    marks.into_iter().map(|(_, mark)| mark).collect()
+    tokens.sort_by_key(|(start, _)| *start);
+    tokens.into_iter().map(|(_, token)| token).collect()
 }

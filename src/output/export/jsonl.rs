@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use super::json::objects;
-use super::units;
+use super::objects;
 use crate::analysis::chain::Chains;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::timeline;
 use crate::capture::Capture;
+use crate::output::units;
 
 /// In order of their start.
 pub fn write_slow_opens(capture: &Capture, out: &mut dyn Write) -> io::Result<()> {

@@ -1,18 +1,14 @@
 //! The flame graph for a ticket: inferno's picture under a header of ours.
 
-mod boxes;
-pub mod differential;
-mod header;
-mod palette;
-
 use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
 
-use super::{View, folded};
+use super::header::{Header, WIDTH};
+use super::{boxes, folded, palette};
 use crate::capture::Capture;
-use header::{Header, WIDTH};
+use crate::output::View;
 
 /// Stands for the tasks that are each too narrow to draw.
 const NARROW_ROOTS: &str = "[others]";
@@ -34,13 +30,13 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
     compose(&header, tops.collect(), narrow_width, colours, out)
 }
 
-fn check_sum<const N: usize>(lines: &[boxes::Line<N>]) -> io::Result<()> {
+pub fn check_sum<const N: usize>(lines: &[boxes::Line<N>]) -> io::Result<()> {
     let sum = (lines.iter()).try_fold(0u64, |sum, line| sum.checked_add(line.0[0]));
     (sum.map(drop)).ok_or_else(|| io::Error::other("the capture's times are too large to be real"))
 }
 
 /// Draws folded `lines` under the header.
-fn compose(
+pub fn compose(
     header: &Header,
     mut lines: Vec<String>,
     narrow_width: u64,

@@ -1,0 +1,10 @@
+//! Formats that other programs read.
+
+pub mod json;
+#[cfg(any(feature = "record", test))]
+pub mod jsonl;
+#[cfg(feature = "record")]
+pub mod metrics;
+pub mod objects;
+pub mod pprof;
+pub mod schema;
