@@ -8,7 +8,7 @@ mod cli;
 mod console;
 mod deliver;
 #[cfg(any(test, fuzzing))]
-mod exercise;
+mod fuzzing;
 mod host;
 mod input;
 #[cfg(feature = "record")]
@@ -29,20 +29,4 @@ mod watch;
 
 pub use cli::run;
 #[cfg(fuzzing)]
-pub use exercise::fuzz_report;
-
-/// Runs `explain` on any bytes, in both formats; for fuzz/.
-#[cfg(fuzzing)]
-pub fn fuzz_explain(paste: &[u8]) {
-    for json in [false, true] {
-        let mut out = Vec::new();
-        let stacks = input::paste::stacks(paste).map(|stack| stack.expect("a slice cannot fail"));
-        output::explain::write(stacks, json, &mut out).expect("a vector cannot fail");
-        if json {
-            serde_json::from_slice::<serde_json::Value>(&out).expect("the JSON is well-formed");
-        } else {
-            let text = String::from_utf8(out).expect("the summary is UTF-8");
-            assert!(!text.contains(|c: char| c.is_control() && c != '\n'));
-        }
-    }
-}
+pub use fuzzing::{fuzz_explain, fuzz_report};

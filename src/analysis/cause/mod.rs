@@ -5,30 +5,11 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use super::frames::{is_listed, only_sleeps, stem};
 use crate::capture::Frame;
+use crate::capture::symbol::{is_listed, only_sleeps, stem};
 use subsystem::Subsystem;
 use table::CAUSES;
-pub use table::Detail;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
-    StateRecovery,
-    StateidOrder,
-    ServerDelay,
-    RpcWait,
-    VfsLock,
-    Writeback,
-    PageWait,
-    FileLock,
-    Upcall,
-    Mount,
-    PnfsLayout,
-    NfsdCallback,
-    NfsdStorage,
-    NotNfs,
-    Unknown,
-}
+pub use table::{Cause, Detail};
 
 impl Cause {
     pub fn all() -> impl Iterator<Item = Self> {
@@ -68,12 +49,14 @@ impl Diagnosis {
     }
 
     pub fn detail_id(self) -> Option<&'static str> {
-        self.detail.map(|detail| detail.words().0)
+        self.detail.map(Into::into)
     }
 
     pub fn meaning(self) -> String {
         let general = CAUSES[self.cause as usize].meaning;
-        let meaning = self.detail.map_or(general, |detail| detail.words().1);
+        let meaning = self
+            .detail
+            .map_or(general, |detail| detail.meaning_and_next().0);
         if self.confirmed {
             meaning.into()
         } else {
@@ -83,7 +66,8 @@ impl Diagnosis {
 
     pub fn next(self) -> &'static str {
         let general = CAUSES[self.cause as usize].next;
-        self.detail.map_or(general, |detail| detail.words().2)
+        self.detail
+            .map_or(general, |detail| detail.meaning_and_next().1)
     }
 }
 
@@ -145,7 +129,7 @@ pub fn classify<'a>(inside_out: impl Iterator<Item = &'a Frame>, known_nfs: bool
     for frame in inside_out.filter(|frame| !frame.name.starts_with('[')) {
         let stem = stem(&frame.name);
         stems.push(stem);
-        subsystems.extend(subsystem::of(stem, frame.module.as_deref()));
+        subsystems.extend(subsystem::of(stem, frame.origin().module.as_deref()));
     }
     let in_other_storage = subsystems.first() == Some(&Subsystem::OtherStorage);
     let nfs_side = (subsystems.into_iter()).find(|&part| part != Subsystem::OtherStorage);

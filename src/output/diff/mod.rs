@@ -7,7 +7,9 @@ mod table;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::{Format, View, folded, svg, words};
+use super::graph::{differential, folded};
+use super::text::phrases;
+use super::{Format, View};
 use crate::analysis::diff::Diff;
 pub use sentences::caveats;
 
@@ -19,14 +21,10 @@ fn without_worker_numbers(stack: String) -> String {
     if !stack.contains(WORKER) {
         return stack;
     }
-    let is_worker = |frame: &str| {
-        frame
-            .strip_prefix(WORKER)
-            .is_some_and(|id| id.starts_with('/'))
-    };
-    let frames = stack
-        .split(';')
-        .map(|frame| if is_worker(frame) { WORKER } else { frame });
+    let frames = stack.split(';').map(|frame| match frame.split_once('/') {
+        Some((WORKER, _)) => WORKER,
+        _ => frame,
+    });
     Vec::from_iter(frames).join(";")
 }
 
@@ -50,23 +48,15 @@ fn stacks(diff: &Diff, view: &View) -> Vec<(String, [u64; 2])> {
 }
 
 fn write_summary(diff: &Diff, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let changes = sentences::changes(diff);
-    let next = sentences::next(diff)
-        .into_iter()
-        .flat_map(|next| words::labelled("Next", next));
-    let mut paragraphs = vec![
+    let changes = phrases::block("Changes", sentences::changes(diff));
+    let paragraphs = [
         vec![sentences::headline(diff)],
         table::causes(diff),
         table::opens(diff),
-        words::block("Changes", changes)
-            .into_iter()
-            .chain(next)
-            .collect(),
+        [changes, phrases::next_step(sentences::next(diff))].concat(),
         [caveats(diff, view), sentences::provenance(diff)].concat(),
     ];
-    paragraphs.retain(|lines| !lines.is_empty());
-    let paragraphs = Vec::from_iter(paragraphs.iter().map(|lines| lines.join("\n")));
-    writeln!(out, "{}", paragraphs.join("\n\n"))
+    writeln!(out, "{}", phrases::paragraphs(&paragraphs))
 }
 
 /// The captures are already narrowed by `view`.
@@ -83,7 +73,7 @@ pub fn write(format: Format, diff: &Diff, view: &View, out: &mut dyn Write) -> i
                 caveats(diff, view),
             ];
             let title = sentences::headline(diff);
-            svg::differential::write(&title, &text.concat(), &stacks(diff, view), out)
+            differential::write(&title, &text.concat(), stacks(diff, view), out)
         }
         _ => Err(io::Error::other("a diff has no such format")),
     }

@@ -2,13 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::extent;
 use super::filters::{Filters, MAX_FILES};
 use crate::analysis::breakdown::{self, sleeps, sum};
 use crate::capture::{Capture, Meta};
 use crate::output::names::plain;
-use crate::output::notes;
-use crate::output::units::{duration, utc};
+use crate::output::text::notes;
+use crate::output::units::{duration, extent, utc};
 
 const MAX_MOUNTS: usize = 50;
 

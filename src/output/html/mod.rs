@@ -21,8 +21,9 @@ use quick_xml::escape::escape;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::verdict::Verdict;
-use super::{Sides, View, cpu, fleet, notes};
+use super::text::verdict::Verdict;
+use super::text::{cpu, fleet, notes};
+use super::{Sides, View};
 use crate::analysis::cpu::split;
 use crate::analysis::diagnosis::Diagnoses;
 use crate::analysis::fleet::Fleet;
@@ -60,9 +61,9 @@ pub fn write(capture: &Capture, view: &View, out: &mut dyn Write) -> io::Result<
         "caveats": notes::caveats_in(view, capture),
         "fleet": Fleet::of(&diagnoses).map(|hosts| fleet::summary(&hosts).join("\n")),
         "cpu": cpu::summary(capture).join("\n"),
-        "causes": causes::rows(&diagnoses, &verdict),
+        "causes": causes::rows(&verdict),
         "graph": graph.map(|graph| json!({
-            "data": embedded(&graph.data),
+            "data": embedded(&graph),
             "is_pruned": graph.is_pruned,
             "both_sides": view.sides == Sides::Both,
             "is_wall_clock": split(capture).is_some(),
@@ -111,12 +112,7 @@ fn policy() -> String {
 }
 
 /// JSON that cannot end its `<script>` element. In JSON, a `<` can only be inside a string.
-fn embedded(data: &Value) -> String {
-    data.to_string().replace('<', "\\u003c")
-}
-
-/// A length in a chart, which scales with the page.
-fn extent(part: u64, whole: u64) -> String {
-    let share = part as f64 / whole.max(1) as f64;
-    format!("{:.2}%", 100.0 * share.min(1.0))
+fn embedded(graph: &Graph) -> String {
+    let data = serde_json::to_string(graph).expect("a graph is only names and numbers");
+    data.replace('<', "\\u003c")
 }

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::extent;
 use super::filters::Filters;
 use crate::analysis::breakdown::{Waker, operation};
 use crate::analysis::diagnosis::Diagnoses;
@@ -10,9 +9,9 @@ use crate::analysis::filter::path_of;
 use crate::analysis::timeline::{Step, Timeline};
 use crate::capture::OpenLatency;
 use crate::output::names::plain;
-use crate::output::summary::opens::{remainder, rpc_facts};
-use crate::output::units::{count, duration, log2_buckets};
-use crate::output::words;
+use crate::output::text::opens::{open_facts, remainder, rpc_facts};
+use crate::output::text::phrases;
+use crate::output::units::{count, duration, extent, log2_buckets};
 
 const MAX_OPENS: usize = 5;
 const MAX_STEPS: usize = 12;
@@ -35,18 +34,17 @@ fn waterfall(diagnoses: &Diagnoses, timeline: &Timeline, filters: &Filters) -> V
     let steps = (steps.iter()).map(|shown| step(diagnoses, shown, open.duration_ns, filters));
     let mut rest = remainder(timeline, short_ns);
 
-    let mut facts = vec![words::task_in(capture, open.task)];
-    facts.extend(open.flags.as_deref().map(|flags| plain(flags).into()));
-    facts.push(plain(open.result.as_deref().unwrap_or("not seen to return")).into());
-    facts.push(if open.began_earlier {
-        "begun before the trace".into()
-    } else {
-        format!("begun {} into the trace", duration(open.start_at_ns))
-    });
+    let mut facts = open_facts(capture, open);
+    if !open.began_earlier {
+        facts.push(format!(
+            "begun {} into the trace",
+            duration(open.start_at_ns)
+        ));
+    }
     let (events, more_events) = timeline.events(capture, MAX_STEPS);
     let events = events.iter().map(|&(offset_ns, event)| {
         json!({
-            "text": words::state_event(event),
+            "text": phrases::state_event(event),
             "offset": duration(offset_ns),
             "x": extent(offset_ns, open.duration_ns),
         })
@@ -67,13 +65,13 @@ fn waterfall(diagnoses: &Diagnoses, timeline: &Timeline, filters: &Filters) -> V
 fn step(diagnoses: &Diagnoses, step: &Step, open_ns: u64, filters: &Filters) -> Value {
     let (capture, wait) = (diagnoses.capture, step.wait);
     let (pair, diagnosis) = (&capture.pairs[wait.pair], diagnoses.of_wait(wait));
-    let mut facts = vec![words::explanation(diagnosis, operation(pair))];
+    let mut facts = vec![phrases::explanation(diagnosis, operation(pair))];
     facts.extend(wait.rpc.iter().flat_map(rpc_facts));
     if let Some(holder) = wait.wants.and_then(|lock| lock.holder) {
-        let holder = words::task_in(capture, holder);
+        let holder = phrases::task_in(capture, holder);
         facts.push(format!("first held by {holder}"));
     }
-    facts.push(words::ending(Waker::of(capture, pair)));
+    facts.push(phrases::ending(Waker::of(capture, pair)));
     json!({
         "cause": diagnosis.cause.id(),
         "colour": filters.cause(diagnosis.cause),

@@ -1,0 +1,143 @@
+//! The summary's lines about opens.
+
+use std::ops::Range;
+
+use super::phrases;
+use crate::analysis::breakdown::{Waker, operation};
+use crate::analysis::diagnosis::Diagnoses;
+use crate::analysis::filter::path_of;
+use crate::analysis::timeline::{self, Step, Timeline};
+use crate::analysis::verdict::RpcTimes;
+use crate::capture::{Capture, Open, OpenLatency, Rpc};
+use crate::output::names::plain;
+use crate::output::units::{self, count, duration};
+
+/// Timelines are shown, slowest first, while they fit in this many lines.
+const MAX_TIMELINE_LINES: usize = 9;
+const MAX_STEPS: usize = 8;
+const MAX_EVENTS: usize = 3;
+const MAX_BARS: usize = 5;
+const BAR_COLUMNS: u64 = 30;
+
+pub fn open_facts(capture: &Capture, open: &Open) -> Vec<String> {
+    let mut facts = vec![phrases::task_in(capture, open.task)];
+    facts.extend(open.flags.as_deref().map(|flags| plain(flags).into()));
+    facts.push(plain(open.result.as_deref().unwrap_or("not seen to return")).into());
+    facts.extend((open.began_earlier).then(|| "begun before the trace".into()));
+    facts
+}
+
+fn title(capture: &Capture, open: &Open) -> String {
+    let path = plain(path_of(capture, open.file).unwrap_or("[no file]"));
+    let (time, facts) = (duration(open.duration_ns), open_facts(capture, open));
+    format!("{time:>7}  {path}  {}", facts.join(", "))
+}
+
+pub fn rpc_facts(rpc: &Rpc) -> Vec<String> {
+    let times = RpcTimes::of(rpc);
+    let mut facts = Vec::from_iter(phrases::rpc_times(times));
+    if let Some(queue) = rpc
+        .queue
+        .as_ref()
+        .filter(|_| times.queued_ns > times.server_ns)
+    {
+        facts.push(format!("queue \"{}\"", plain(queue)));
+    }
+    facts.extend(rpc.xid.map(|xid| format!("xid {xid:#010x}")));
+    if rpc.transmissions > 1 {
+        facts.push(format!("sent {} times", rpc.transmissions));
+    }
+    let failure = rpc.status.as_deref().filter(|&status| status != "OK");
+    facts.extend(failure.map(|status| plain(status).into()));
+    facts
+}
+
+fn step(diagnoses: &Diagnoses, step: &Step) -> String {
+    let capture = diagnoses.capture;
+    let (pair, diagnosis) = (&capture.pairs[step.wait.pair], diagnoses.of_wait(step.wait));
+    let mut facts = Vec::new();
+    if diagnosis.detail.is_some() || pair.rpc.is_some() {
+        facts.push(phrases::explanation(diagnosis, operation(pair)));
+    }
+    facts.extend(step.wait.rpc.iter().flat_map(rpc_facts));
+    if let Some(holder) = step.wait.wants.and_then(|lock| lock.holder) {
+        let holder = phrases::task(&capture.tasks[holder]);
+        facts.push(format!("first held by {holder}"));
+    }
+    facts.push(phrases::ending(Waker::of(capture, pair)));
+    format!(
+        "{:>9} {:>7}  {}  {}",
+        format!("+{}", duration(step.offset_ns)),
+        duration(step.blocked_ns),
+        diagnosis.cause.id(),
+        facts.join(", "),
+    )
+}
+
+/// What an open's listed steps leave over, in words.
+pub fn remainder(timeline: &Timeline, short_ns: u64) -> Vec<String> {
+    let rest = [
+        (short_ns, "in shorter waits"),
+        (timeline.runqueue_ns, "on the run queue"),
+        (timeline.on_cpu_ns, "on CPU"),
+    ];
+    let rest = rest.iter().filter(|(ns, _)| *ns > 0);
+    Vec::from_iter(rest.map(|(ns, place)| format!("{} {place}", duration(*ns))))
+}
+
+fn rows(diagnoses: &Diagnoses, timeline: &Timeline) -> Vec<String> {
+    let (steps, short_ns) = timeline.longest_steps(MAX_STEPS);
+    let mut rest = remainder(timeline, short_ns);
+    let mut rows = vec![title(diagnoses.capture, timeline.open)];
+    let (events, more) = timeline.events(diagnoses.capture, MAX_EVENTS);
+    let events = events.iter().map(|&(offset_ns, event)| {
+        let offset = format!("+{}", duration(offset_ns));
+        let text = phrases::state_event(event);
+        (offset_ns, format!("{offset:>9} {:7}  {text}", ""))
+    });
+    let steps = (steps.iter()).map(|shown| (shown.offset_ns, step(diagnoses, shown)));
+    let mut timed = Vec::from_iter(steps.chain(events));
+    timed.sort_by_key(|(offset_ns, _)| *offset_ns);
+    rows.extend(timed.into_iter().map(|(_, row)| row));
+    rest.extend((more > 0).then(|| count(more as u64, "more state event")));
+    if !rest.is_empty() {
+        rows.push(format!("{:>9} {}", "and", rest.join(", ")));
+    }
+    rows
+}
+
+pub fn timelines(diagnoses: &Diagnoses) -> Vec<String> {
+    let timelines = timeline::slow_opens(diagnoses.capture);
+    let mut lines = Vec::new();
+    for (shown, timeline) in timelines.iter().enumerate() {
+        let rows = rows(diagnoses, timeline);
+        if shown > 0 && lines.len() + rows.len() > MAX_TIMELINE_LINES {
+            let more = timelines.len() - shown;
+            lines.push(format!("and {more} more; --format json has them all"));
+            break;
+        }
+        lines.extend(rows);
+    }
+    let ending = if timelines.len() > 1 { "s" } else { "" };
+    phrases::block(&format!("Slowest open{ending}"), lines)
+}
+
+/// Neighbouring buckets are joined, so that a wide spread takes no more lines.
+pub fn histogram(latency: &OpenLatency) -> Vec<String> {
+    let buckets = units::log2_buckets(&latency.log2_us);
+    let opens = latency.opens();
+    if buckets.is_empty() {
+        return Vec::new();
+    }
+    let bar = |joined: &[(Range<u64>, u64)]| {
+        let n = (joined.iter()).fold(0, |n: u64, bucket| n.saturating_add(bucket.1));
+        let [from, below] = [joined[0].0.start, joined[joined.len() - 1].0.end].map(duration);
+        let bar = "#".repeat(n.saturating_mul(BAR_COLUMNS).div_ceil(opens) as usize);
+        let row = format!("{from:>7} to {below:<7} {n:>6} {bar}");
+        row.trim_end().to_owned()
+    };
+    let bars = buckets.chunks(buckets.len().div_ceil(MAX_BARS)).map(bar);
+    let mean = duration(latency.total_ns / opens);
+    let title = format!("{}, {mean} on average", count(opens, "open"));
+    phrases::block("Open latency", [title].into_iter().chain(bars))
+}
