@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::{Constraint, Layout};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Text};
 use ratatui::{DefaultTerminal, Frame};
+use strum::VariantArray;
 
 use crate::analysis::operations::Sort;
 use crate::capture::{Capture, Dimension};
@@ -67,8 +67,7 @@ impl Screen {
                 return Wish::Refresh;
             }
             KeyCode::Char('s') => {
-                let sorts = Sort::value_variants();
-                self.sort = sorts[(self.sort as usize + 1) % sorts.len()];
+                self.sort = Sort::VARIANTS[(self.sort as usize + 1) % Sort::VARIANTS.len()];
             }
             KeyCode::Char(digit @ '1'..='9') => {
                 if let Some(&dimension) = self.dimensions().get(digit as usize - '1' as usize) {
@@ -90,7 +89,7 @@ impl Screen {
                 false => [label.into(), "  ".into()],
             }
         });
-        let sort = format!("{:?}", self.sort).to_lowercase();
+        let sort = <&str>::from(self.sort);
         let span = if self.shows_whole {
             "since the start"
         } else {

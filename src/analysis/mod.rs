@@ -14,8 +14,6 @@ pub mod frames;
 pub mod operations;
 mod overlap;
 pub mod select;
-#[cfg(feature = "record")]
-pub mod tally;
 pub mod timeline;
 #[cfg(feature = "record")]
 pub mod trigger;

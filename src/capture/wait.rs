@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileId, PairId, Rpc, RpcDetail, Side, TaskId};
+use super::{FileId, Loss, LossKind, PairId, Rpc, RpcDetail, Side, TaskId};
 
 /// What ended a wait.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -81,6 +81,16 @@ impl Totals {
         self.running_ns = self.running_ns.saturating_add(other.running_ns);
         self.waits = self.waits.saturating_add(other.waits);
         self.longest_ns = self.longest_ns.max(other.longest_ns);
+    }
+
+    /// For waits that all lost the same thing.
+    pub fn as_loss(&self, kind: LossKind) -> Loss {
+        let (count, blocked_ns) = (self.waits, self.blocked_ns);
+        Loss {
+            kind,
+            count,
+            blocked_ns,
+        }
     }
 }
 

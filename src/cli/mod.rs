@@ -1,32 +1,16 @@
 //! The command line: parses it, runs one command and sets the exit status.
 
-#[cfg(feature = "record")]
-mod check;
 mod diff;
-#[cfg(feature = "record")]
-mod events;
 mod explain;
 mod filters;
 mod generate;
 mod load;
-#[cfg(feature = "record")]
-mod now;
-#[cfg(feature = "record")]
-mod operation_flags;
 mod output_flags;
+#[cfg(feature = "record")]
+mod record;
 mod redaction;
 mod report;
-#[cfg(feature = "record")]
-mod task_flags;
-#[cfg(feature = "record")]
-mod top;
-#[cfg(feature = "record")]
-mod trace;
-#[cfg(feature = "record")]
-mod trace_flags;
 mod values;
-#[cfg(feature = "record")]
-mod watch;
 
 use std::process::ExitCode;
 
@@ -49,7 +33,7 @@ struct Cli {
     command: Option<Command>,
     #[cfg(feature = "record")]
     #[command(flatten)]
-    trace: trace_flags::TraceArgs,
+    trace: record::TraceArgs,
 }
 
 const EXAMPLES: &str = "\
@@ -69,21 +53,9 @@ enum Command {
     Diff(diff::DiffArgs),
     /// Name the cause of pasted kernel stacks, such as hung-task messages; needs no root
     Explain(explain::ExplainArgs),
-    /// List the tasks that are blocked on NFS this instant
     #[cfg(feature = "record")]
-    Now(now::NowArgs),
-    /// Sum NFS operations, on a client or on nfsd, by file, peer and more
-    #[cfg(feature = "record")]
-    Top(top::TopArgs),
-    /// Print a line for each NFS operation, on a client or on nfsd
-    #[cfg(feature = "record")]
-    Events(events::EventsArgs),
-    /// Keep running, and save a capture and a report of each stall
-    #[cfg(feature = "record")]
-    Watch(watch::WatchArgs),
-    /// Say what works on this host, and how to mend the rest
-    #[cfg(feature = "record")]
-    Check,
+    #[command(flatten)]
+    Record(record::Command),
     /// Print a man page or a shell's completions
     Generate(generate::GenerateArgs),
 }
@@ -93,11 +65,7 @@ pub fn run() -> ExitCode {
     let outcome = match helper::own_job().as_deref() {
         Some(atomic_file::JOB) => atomic_file::serve().map_err(Into::into),
         #[cfg(feature = "record")]
-        Some(job @ (crate::symbolize::JOB | crate::symbolize::OTHER_USERS_JOB)) => {
-            crate::symbolize::serve(job).map_err(Into::into)
-        }
-        #[cfg(feature = "record")]
-        Some(crate::host::sleepers::JOB) => crate::host::sleepers::serve().map_err(Into::into),
+        Some(job) => record::serve(job).map_err(Into::into),
         _ => dispatch(Cli::parse()),
     };
     match outcome {
@@ -118,18 +86,10 @@ fn dispatch(cli: Cli) -> anyhow::Result<()> {
         Some(Command::Diff(args)) => diff::run(&args),
         Some(Command::Explain(args)) => explain::run(&args),
         #[cfg(feature = "record")]
-        Some(Command::Check) => check::run(),
-        #[cfg(feature = "record")]
-        Some(Command::Now(args)) => now::run(&args),
-        #[cfg(feature = "record")]
-        Some(Command::Top(args)) => top::run(&args),
-        #[cfg(feature = "record")]
-        Some(Command::Events(args)) => events::run(&args),
-        #[cfg(feature = "record")]
-        Some(Command::Watch(args)) => watch::run(&args),
+        Some(Command::Record(command)) => record::run(command),
         Some(Command::Generate(args)) => generate::run(&args, Cli::command()),
         #[cfg(feature = "record")]
-        None => trace::run(&cli.trace),
+        None => record::trace(&cli.trace),
         #[cfg(not(feature = "record"))]
         None => anyhow::bail!("this build cannot trace; rebuild it with the `record` feature"),
     }

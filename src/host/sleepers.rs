@@ -34,13 +34,8 @@ fn frame(line: &str) -> Option<Frame> {
         .split('+')
         .next()
         .filter(|name| !name.starts_with('0'))?;
-    let module = words
-        .next()
-        .map(|module| module.trim_matches(['[', ']']).into());
-    Some(Frame {
-        module,
-        ..Frame::named(name)
-    })
+    let module = words.next().map(|module| module.trim_matches(['[', ']']));
+    Some(Frame::in_module(name, module))
 }
 
 /// Only root may read `stack`; `wchan` has the innermost frame of one's own tasks.

@@ -31,9 +31,12 @@ impl Changes {
 
     pub fn keep_for(&mut self, open: &Open) {
         let is_full = self.kept.len() >= MAX_KEPT;
-        self.incomplete_opens += u64::from(is_full || open.unnamed.start_at_ns < self.forgotten_at_ns);
+        self.incomplete_opens +=
+            u64::from(is_full || open.unnamed.start_at_ns < self.forgotten_at_ns);
         let newest_first = self.recent.iter_mut().rev();
-        for (_, wanted) in newest_first.take_while(|(event, _)| event.unnamed.at_ns >= open.unnamed.start_at_ns) {
+        for (_, wanted) in
+            newest_first.take_while(|(event, _)| event.unnamed.at_ns >= open.unnamed.start_at_ns)
+        {
             *wanted |= !is_full;
         }
     }

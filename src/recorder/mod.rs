@@ -11,6 +11,7 @@ mod recent;
 mod replay_tests;
 mod session;
 mod sums;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod timeline;

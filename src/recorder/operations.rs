@@ -1,6 +1,6 @@
 //! What `top` and `events` keep.
 
-use crate::analysis::tally::Tally;
+use super::tally::Tally;
 use crate::capture::{Event, OperationRow, Operations};
 use crate::recording::Record;
 use crate::symbolize::OperationNames;

@@ -53,10 +53,7 @@ fn ids_in_pair(pair: &Pair) -> impl Iterator<Item = Id> + use<> {
 
 fn ids_in_item(item: &TimelineItem) -> impl Iterator<Item = Id> {
     let own = match item {
-        TimelineItem::Wait(wait) => [
-            wait.rpc.as_ref().map_or(0, |rpc| rpc.queue),
-            wait.holder.map_or(0, |task| task.full_name),
-        ],
+        TimelineItem::Wait(wait) => [wait.rpc_queue, wait.holder.map_or(0, |task| task.full_name)],
         TimelineItem::Open(open) => [open.file, open.task.full_name],
         TimelineItem::ManagerRun(run) => [0, run.task.full_name],
         TimelineItem::Change(event) => [event.server, 0],

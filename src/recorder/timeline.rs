@@ -41,7 +41,9 @@ impl Timeline {
             }
             TimelineItem::Open(open) => {
                 self.changes.keep_for(&open);
-                push_within(&mut self.opens, open, MAX_OPENS, |open| open.unnamed.duration_ns)
+                push_within(&mut self.opens, open, MAX_OPENS, |open| {
+                    open.unnamed.duration_ns
+                })
             }
             TimelineItem::ManagerRun(run) => {
                 push_within(&mut self.manager_runs, run, MAX_MANAGER_RUNS, |run| {

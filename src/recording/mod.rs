@@ -8,15 +8,15 @@ mod waits;
 
 use std::sync::Arc;
 
-pub use kernel_symbols::{IDLE_FUNCTIONS, KernelSymbols, OPEN_CALLS, OPEN_FUNCTION, Symbol, is_entry};
+pub use kernel_symbols::{
+    IDLE_FUNCTIONS, KernelSymbols, OPEN_CALLS, OPEN_FUNCTION, Symbol, is_entry,
+};
 pub use names::{
     Binary, CodeSource, End, File, Id, PathEnd, Stack, StackRef, UnmountedPath, UserFrame,
 };
 pub use operations::{Operation, OperationKey};
 pub use snapshot::{Mapping, Memory, Registers, Snapshot, StackCopy, StackLayout};
-pub use waits::{
-    ManagerRun, Open, Pair, RpcStatus, Side, StateEvent, Task, TimelineItem, Wait,
-};
+pub use waits::{ManagerRun, Open, Pair, RpcStatus, Side, StateEvent, Task, TimelineItem, Wait};
 
 use crate::capture::{Loss, Measures, OpenLatency, Totals};
 

@@ -147,7 +147,7 @@ impl<'a> Builder<'a> {
             waker_kind,
             waker: self.side(&pair.waker),
             file: self.file(pair.file),
-            rpc,
+            rpc: rpc.map(Box::new),
             backoff: pair.backoff.map(Into::into),
             totals: Totals::default(),
         };
@@ -293,7 +293,8 @@ impl<'a> Builder<'a> {
     pub fn add_loss(&mut self, loss: Loss) {
         if loss.count > 0 {
             let sum = (self.losses.entry(loss.kind)).or_insert(Loss::counted(loss.kind, 0));
-            (sum.count, sum.blocked_ns) = (sum.count + loss.count, sum.blocked_ns + loss.blocked_ns);
+            (sum.count, sum.blocked_ns) =
+                (sum.count + loss.count, sum.blocked_ns + loss.blocked_ns);
         }
     }
 

@@ -14,7 +14,8 @@ use crate::capture::{Capture, Frame, FrameId, Table};
 const PATIENCE: Duration = Duration::from_secs(60);
 
 fn key(frame: &Frame) -> Option<(&str, u64)> {
-    Some((frame.build_id.as_deref()?, frame.address?.checked_sub(1)?))
+    let origin = frame.origin();
+    Some((origin.build_id.as_deref()?, origin.address?.checked_sub(1)?))
 }
 
 /// Returns how many binaries had a file in the directories, and how many there are.
@@ -45,11 +46,12 @@ pub fn rename(capture: &mut Capture, directories: &[OsString]) -> (usize, usize)
     let replacements = capture.frames.iter().map(|frame| {
         let better = key(frame).and_then(|key| places.get(&key)).filter(|place| {
             let outermost = place.functions.first();
-            outermost.is_some_and(|function| function.line.is_some() || frame.line.is_none())
+            outermost
+                .is_some_and(|function| function.line.is_some() || frame.origin().line.is_none())
         });
         let named = match better {
-            Some(_) if frame.inlined => Vec::new(),
-            Some(place) => frames_at(frame.clone(), place),
+            Some(_) if frame.origin().inlined => Vec::new(),
+            Some(place) => frames_at(&frame.name, frame.origin().clone(), place),
             None => vec![frame.clone()],
         };
         named

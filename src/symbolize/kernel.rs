@@ -46,10 +46,7 @@ pub fn symbols<'a>(table: &'a KernelSymbols, stack: &Stack<u64>) -> Vec<Option<S
 /// Outermost first.
 pub fn frames(symbols: &[Option<Symbol>]) -> impl Iterator<Item = Frame> {
     symbols.iter().rev().map(|symbol| match symbol {
-        Some(symbol) => Frame {
-            module: symbol.module.map(Into::into),
-            ..Frame::named(symbol.name)
-        },
+        Some(symbol) => Frame::in_module(symbol.name, symbol.module),
         None => Frame::named(Frame::UNKNOWN),
     })
 }
@@ -69,7 +66,8 @@ pub fn refine_waker(kind: WakerKind, symbols: &[Option<Symbol>]) -> WakerKind {
 pub fn role(scope: &Scope, symbols: &[Option<Symbol>], has_nfs_file: bool) -> Option<Role> {
     let any = |test: &dyn Fn(&Symbol) -> bool| symbols.iter().flatten().any(test);
     let on_nfs = has_nfs_file
-        || any(&|symbol| symbol.is_nfs(false)) && !any(&|symbol| IDLE_FUNCTIONS.iter().any(|idle| symbol.is(idle)));
+        || any(&|symbol| symbol.is_nfs(false))
+            && !any(&|symbol| IDLE_FUNCTIONS.iter().any(|idle| symbol.is(idle)));
     match scope {
         Scope::All => Some(Role::InScope),
         Scope::Inside(function) => any(&|symbol| symbol.is(function)).then_some(Role::InScope),

@@ -18,6 +18,6 @@ pub use debug_names::rename;
 pub use dictionary::Dictionary;
 pub use files::Files;
 pub use operations::OperationNames;
-pub use reader::{Found, JOB, OTHER_USERS_JOB, Question, serve};
+pub use reader::{Found, Question, serve};
 pub use readers::Reader;
 pub use user::Effort;

@@ -5,7 +5,7 @@ use ahash::{AHashMap, AHashSet};
 use super::reader::{Names, Place, Question};
 use super::readers::Readers;
 use super::unwinder::{Hop, Start, Unwinder};
-use crate::capture::{Frame, Loss, LossKind};
+use crate::capture::{Frame, Loss, LossKind, Origin};
 use crate::host::text::text;
 use crate::recording::{Binary, CodeSource, End, Id, Stack, StackCopy, UserFrame};
 
@@ -61,30 +61,23 @@ pub struct UserSymbols {
     pub effort: Effort,
 }
 
-/// The function at a place and those inlined there, each like `unnamed` but for what is known.
-pub fn frames_at(unnamed: Frame, place: &Place) -> Vec<Frame> {
-    let address = place.address.map(|address| address.saturating_add(1));
-    let unnamed = Frame { address, ..unnamed };
-    let frames = place
-        .functions
-        .iter()
-        .enumerate()
-        .map(|(depth, function)| Frame {
-            name: function.name.clone(),
-            file: function.file.clone(),
-            line: function.line,
-            inlined: depth > 0,
-            ..unnamed.clone()
-        });
-    match place.functions.is_empty() {
-        true => vec![unnamed],
-        false => frames.collect(),
+/// The function at a place and those inlined there, or else one frame called `otherwise`.
+pub fn frames_at(otherwise: &str, mut origin: Origin, place: &Place) -> Vec<Frame> {
+    origin.address = place.address.map(|address| address.saturating_add(1));
+    if place.functions.is_empty() {
+        return vec![Frame::new(otherwise, origin)];
     }
+    let frames = place.functions.iter().enumerate().map(|(depth, function)| {
+        (origin.file, origin.line) = (function.file.clone(), function.line);
+        origin.inlined = depth > 0;
+        Frame::new(&function.name, origin.clone())
+    });
+    frames.collect()
 }
 
 /// `frames` are outermost first.
 pub fn reaches_first_function<'a>(frames: impl Iterator<Item = &'a Frame>) -> bool {
-    let mut outermost = frames.filter(|frame| !frame.inlined).take(3);
+    let mut outermost = frames.filter(|frame| !frame.origin().inlined).take(3);
     outermost.any(|frame| FIRST_FUNCTIONS.contains(&&*frame.name))
 }
 
@@ -165,14 +158,18 @@ impl UserSymbols {
         };
         let path = text(module.binary.path.as_encoded_bytes());
         let name = path.rsplit('/').next().unwrap_or(&path);
-        let unnamed = Frame {
-            name: format!("[{name}+{:#x}]", frame.offset),
+        let name = format!("[{name}+{:#x}]", frame.offset);
+        let origin = Origin {
             module: Some(path),
             build_id: module.build_id.clone(),
             offset: Some(frame.offset),
-            ..Frame::default()
+            ..Origin::default()
         };
-        frames_at(unnamed, self.places.get(frame).unwrap_or(&Place::default()))
+        frames_at(
+            &name,
+            origin,
+            self.places.get(frame).unwrap_or(&Place::default()),
+        )
     }
 
     /// Outermost first.

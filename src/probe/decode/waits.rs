@@ -143,5 +143,9 @@ pub fn open(event: &types::open_event, since_ns: u64) -> TimelineItem {
         ..capture::Open::default()
     };
     let (task, file) = (task(&call.task), call.file);
-    TimelineItem::Open(Open { unnamed, task, file })
+    TimelineItem::Open(Open {
+        unnamed,
+        task,
+        file,
+    })
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
-use super::redaction::REDACTOR;
+use crate::cli::redaction::REDACTOR;
 use crate::console::print;
 use crate::{now, output};
 

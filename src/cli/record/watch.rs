@@ -8,10 +8,10 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
 
-use super::redaction::REDACTOR;
 use super::task_flags::TaskArgs;
 use super::trace_flags::{ScopeName, TableArgs};
-use super::values::{SECOND, nanoseconds, positive_length};
+use crate::cli::redaction::REDACTOR;
+use crate::cli::values::{SECOND, nanoseconds, positive_length};
 use crate::probe::{Purpose, Request};
 use crate::watch::{self, Settings};
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
 
-use super::output_flags::OutputArgs;
 use super::task_flags::TaskArgs;
-use super::values::{MICROSECOND, SECOND, positive_length as length};
 use crate::capture::Scope;
+use crate::cli::output_flags::OutputArgs;
+use crate::cli::values::{MICROSECOND, SECOND, positive_length as length};
 use crate::probe::{Request, Unwind};
 
 /// A server thread is inside this from a call's arrival to its reply.

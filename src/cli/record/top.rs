@@ -4,14 +4,15 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum, value_parser};
+use strum::VariantArray;
 
 use super::operation_flags::WatchedArgs;
-use super::redaction::REDACTOR;
-use super::values::{self, BadUsage, SECOND, usage};
 use crate::analysis::operations::Sort;
 use crate::capture::{Capture, Dimension};
+use crate::cli::redaction::REDACTOR;
+use crate::cli::values::{self, BadUsage, SECOND, usage};
 use crate::console::print;
 use crate::deliver::{self, OutputFile, autosave};
 use crate::live_view::Screen;
@@ -34,7 +35,7 @@ pub struct TopArgs {
     #[arg(long, value_name = "LABEL,…", value_delimiter = ',', value_parser = dimension())]
     by: Vec<Dimension>,
     /// Which rows come first
-    #[arg(long, default_value = "count")]
+    #[arg(long, default_value = "count", value_parser = sort())]
     sort: Sort,
     /// Print this many rows [default: 20 in a table, all in JSON]
     #[arg(long, value_name = "N")]
@@ -58,6 +59,14 @@ pub struct TopArgs {
     row_storage_size: u32,
     #[command(flatten)]
     watched: WatchedArgs,
+}
+
+fn sort() -> impl TypedValueParser<Value = Sort> {
+    let names = Sort::VARIANTS.iter().map(|&sort| match sort {
+        Sort::Time => PossibleValue::new("time").help("All their latencies, added up"),
+        _ => PossibleValue::new(<&str>::from(sort)),
+    });
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Sort>())
 }
 
 fn dimension() -> impl TypedValueParser<Value = Dimension> {

@@ -8,8 +8,8 @@ use clap::{Args, ValueEnum};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::operation_flags::WatchedArgs;
-use super::redaction::REDACTOR;
 use crate::capture::{Dimension, Event};
+use crate::cli::redaction::REDACTOR;
 use crate::console::{note, print};
 use crate::output::{events, notes};
 use crate::probe::Query;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::trace_flags::TraceArgs;
-use super::values::{check_bounds, nanoseconds};
 use crate::capture::{Capture, Meta, Scope, Stacks};
+use crate::cli::values::{check_bounds, nanoseconds};
 use crate::console::{note, print};
 use crate::deliver::log::Log;
 use crate::deliver::{self, autosave};

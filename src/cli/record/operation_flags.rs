@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use ipnet::IpNet;
 
-use super::values::{self, BadUsage, SECOND, nanoseconds, usage};
+use crate::cli::values::{self, BadUsage, SECOND, nanoseconds, usage};
 use crate::console::note;
 use crate::output::units;
 use crate::probe::{Query, Request, parse_operation};
