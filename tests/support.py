@@ -73,10 +73,6 @@ def own_losses(report):
     return report["losses"].keys() - ({"probe-skipped"} if SKIPS_PROBES else set())
 
 
-def sure_losses(report):
-    return own_losses(report)
-
-
 def other_notes(report):
     """But for those on losses, and on what was saved or left out."""
     return [note for note in report["notes"] if not note.startswith(("Lost:", "Saved", "Left out"))]
@@ -106,8 +102,8 @@ class Trace:
         print(self.summary)
         return self
 
-    def sure_losses(self):
-        return sure_losses(self.json)
+    def own_losses(self):
+        return own_losses(self.json)
 
     def having(self, frame):
         """The lines with this blocked frame."""

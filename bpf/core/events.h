@@ -15,12 +15,7 @@ struct {
 volatile u32 generation;
 
 /* The generation in which each text or path was sent. One that is evicted is sent again. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 4096);
-	__type(key, u64);
-	__type(value, u32);
-} announced SEC(".maps");
+MAP(announced, LRU_HASH, 4096, u64, u32);
 
 /*
  * Most events can wait for user space's next look. Woken by each, it would compete for the CPU with

@@ -9,12 +9,7 @@
 u32 tracer_pid;
 
 /* The processes, or threads, of -p, -t or COMMAND that are alive, by their initial-namespace id. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, u32);
-	__type(value, u8);
-} chosen SEC(".maps");
+MAP(chosen, HASH, 1, u32, u8);
 
 __noinline int comm_matches(u64 address)
 {

@@ -42,12 +42,7 @@ struct memos {
 	u32 misses;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, SIDES);
-	__type(key, u32);
-	__type(value, struct memos);
-} stack_cache SEC(".maps");
+MAP(stack_cache, PERCPU_ARRAY, SIDES, u32, struct memos);
 
 /* How many words lie between `bottom` and the top of the subject's stack; 0 on any other stack. */
 static __always_inline u64 words_above(struct scratch *scratch, u64 bottom)

@@ -15,12 +15,7 @@ s64 snapshots_left;
 
 /* User space fills this, so that a repeated stack needs no snapshot. */
 volatile u32 has_stack_memos;
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1);
-	__type(key, struct stack_memo_key);
-	__type(value, struct stack_memo);
-} stack_memos SEC(".maps");
+MAP(stack_memos, LRU_HASH, 1, struct stack_memo_key, struct stack_memo);
 
 /* The task must be the subject. Returns whether it is one whose stack can be unwound. */
 static __always_inline bool prepare_snapshot(struct scratch *scratch, struct task_struct *task)

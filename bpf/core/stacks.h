@@ -16,12 +16,7 @@ struct known_stack {
 	u64 class;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, u64);
-	__type(value, struct known_stack);
-} stacks SEC(".maps");
+MAP(stacks, HASH, 1, u64, struct known_stack);
 
 static __always_inline void hash_word(struct stack_hash *hash, u64 word)
 {

@@ -10,6 +10,30 @@
 #include "numbers.h"
 #include "shared.h"
 
+/* User space gives a map of one entry its real size, if the command needs it. */
+#define MAP(name, kind, entries, key_type, value_type)                                             \
+	struct {                                                                                   \
+		__uint(type, BPF_MAP_TYPE_##kind);                                                 \
+		__uint(max_entries, entries);                                                      \
+		__type(key, key_type);                                                             \
+		__type(value, value_type);                                                         \
+	} name SEC(".maps")
+
+/* User space swaps the two. The kernel holds that call until no program uses the old one. */
+#define TABLES_IN_TURN(name, key_type, value_type)                                                 \
+	struct name##_table {                                                                      \
+		__uint(type, BPF_MAP_TYPE_HASH);                                                   \
+		__uint(max_entries, 1);                                                            \
+		__uint(key_size, sizeof(key_type));                                                \
+		__uint(value_size, sizeof(value_type));                                            \
+	} even_##name SEC(".maps"), odd_##name SEC(".maps");                                       \
+	struct {                                                                                   \
+		__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                          \
+		__uint(max_entries, 1);                                                            \
+		__type(key, u32);                                                                  \
+		__array(values, struct name##_table);                                              \
+	} active_##name SEC(".maps") = { .values = { &even_##name } }
+
 const volatile struct config config;
 
 volatile u32 window_state;
@@ -81,12 +105,7 @@ struct scratch {
 	};
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, SLOTS);
-	__type(key, u32);
-	__type(value, struct scratch);
-} scratches SEC(".maps");
+MAP(scratches, PERCPU_ARRAY, SLOTS, u32, struct scratch);
 
 static __always_inline struct scratch *scratch_in(u32 slot)
 {

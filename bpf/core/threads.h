@@ -4,12 +4,7 @@
 #include "state.h"
 
 /* A hash map rather than task storage, which needs Linux 5.13 and fails when contended. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, u32);
-	__type(value, struct thread);
-} threads SEC(".maps");
+MAP(threads, HASH, 1, u32, struct thread);
 
 /*
  * Counts the threads of interest by the low bits of their id. A collision costs one lookup.

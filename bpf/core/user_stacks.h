@@ -8,12 +8,7 @@
 #define LOWEST_STACK 0x10000 /* the usual vm.mmap_min_addr */
 
 /* From one process's addresses to the stack's id, which all processes share. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 4096);
-	__type(key, struct stack_hash);
-	__type(value, u64);
-} resolved_user_stacks SEC(".maps");
+MAP(resolved_user_stacks, LRU_HASH, 4096, struct stack_hash, u64);
 
 /* Returns whether to go on: at an address that is not code, the frame pointers have led astray. */
 __noinline int resolve_user_frame(u32 slot, u32 index)

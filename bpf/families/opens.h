@@ -8,12 +8,7 @@
 #define MAX_STASHED_WAITS 16
 
 /* The waits of opens that are not slow yet. Most never will be, and are simply overwritten. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 2048);
-	__type(key, struct stash_key);
-	__type(value, struct wait);
-} stashed_waits SEC(".maps");
+MAP(stashed_waits, LRU_HASH, 2048, struct stash_key, struct wait);
 
 static __always_inline void report_wait(enum event_kind kind, struct wait *wait)
 {

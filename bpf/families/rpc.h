@@ -4,12 +4,7 @@
 #include "opens.h"
 
 /* From an rpc_task to the thread that is asleep on it. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, u64);
-	__type(value, u32);
-} awaited_rpcs SEC(".maps");
+MAP(awaited_rpcs, HASH, 1, u64, u32);
 
 /* Given where a wait queue entry names its task, the word whose bit it awaits, if it is queued. */
 __noinline long awaited_word(u64 task_field)

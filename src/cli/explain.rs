@@ -4,20 +4,15 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::load;
 use super::redaction::REDACTOR;
+use super::values::SummaryOrJson;
 use crate::capture::limits::Limited;
 use crate::console::{note, print};
 use crate::input::paste;
 use crate::output::explain;
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum FormatName {
-    Summary,
-    Json,
-}
 
 #[derive(Debug, Args)]
 pub struct ExplainArgs {
@@ -26,7 +21,7 @@ pub struct ExplainArgs {
     file: PathBuf,
     /// What standard output carries
     #[arg(long, default_value = "summary")]
-    format: FormatName,
+    format: SummaryOrJson,
     /// Replace the names of tasks by placeholders
     #[arg(long)]
     redact: bool,
@@ -62,6 +57,6 @@ fn explain(input: impl Read, name: &str, args: &ExplainArgs) -> Result<()> {
         }
         stack
     });
-    print(|out| explain::write(stacks, args.format == FormatName::Json, out))?;
+    print(|out| explain::write(stacks, args.format == SummaryOrJson::Json, out))?;
     failure.map(unreadable).map_or(Ok(()), Err)
 }

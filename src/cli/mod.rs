@@ -18,7 +18,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::console::note;
-use crate::host::{atomic_file, helper};
+use crate::host::{atomic_file, helper, sleepers};
 use values::BadUsage;
 
 /// Shows what blocked on NFS, for how long, and who woke it.
@@ -64,8 +64,9 @@ enum Command {
 pub fn run() -> ExitCode {
     let outcome = match helper::own_job().as_deref() {
         Some(atomic_file::JOB) => atomic_file::serve().map_err(Into::into),
+        Some(sleepers::JOB) => sleepers::serve().map_err(Into::into),
         #[cfg(feature = "record")]
-        Some(job) => record::serve(job).map_err(Into::into),
+        Some(crate::symbolize::JOB) => crate::symbolize::serve().map_err(Into::into),
         _ => dispatch(Cli::parse()),
     };
     match outcome {

@@ -9,6 +9,12 @@ use crate::analysis::cause::Cause;
 use crate::deliver::OutputFile;
 use crate::output::Format;
 
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum SummaryOrJson {
+    Summary,
+    Json,
+}
+
 /// Flags that don't go together. The program ends as it does for one that clap refuses.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

@@ -79,14 +79,12 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -
 }
 
 /// Fails with `AlreadyExists` rather than replace a file.
-#[cfg(feature = "record")]
 pub fn write_new(path: &Path, content: &[u8]) -> io::Result<()> {
     save(&Helper::spawn(JOB)?, Action::Create, path, content)
 }
 
 /// As `write`, for a `directory` such as /proc/self/fd/3, which means nothing in a running child.
 /// Without content, as `check_writable`.
-#[cfg(feature = "record")]
 pub fn write_in(directory: &Path, name: &str, content: Option<&[u8]>) -> io::Result<()> {
     let child = Helper::spawn_in(JOB, Some(directory))?;
     let action = content.map_or(Action::Check, |_| Action::Replace);

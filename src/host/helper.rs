@@ -16,6 +16,8 @@ use serde::de::DeserializeOwned;
 
 /// The child's `argv[0]`; its only argument names its job.
 const NAME: &str = "offwake-nfs-helper";
+/// After this many helpers have hung, a worker starts no more.
+const MAX_HANGS: u32 = 3;
 
 /// The job that this process was started for, if it is such a child.
 pub fn own_job() -> Option<String> {
@@ -24,7 +26,6 @@ pub fn own_job() -> Option<String> {
 }
 
 pub struct Helper {
-    #[cfg(feature = "record")]
     pid: rustix::process::Pid,
     requests: Sender<Vec<u8>>,
     answers: Receiver<String>,
@@ -55,7 +56,6 @@ impl Helper {
         };
         let (requests, pending) = crossbeam_channel::unbounded::<Vec<u8>>();
         let (answered, answers) = crossbeam_channel::unbounded();
-        #[cfg(feature = "record")]
         let pid = rustix::process::Pid::from_child(&process);
         thread::Builder::new().spawn(move || {
             let mut lines = BufReader::new(output).lines();
@@ -69,7 +69,6 @@ impl Helper {
             process.wait()
         })?;
         Ok(Self {
-            #[cfg(feature = "record")]
             pid,
             requests,
             answers,
@@ -95,11 +94,36 @@ impl Helper {
             )),
         }
     }
+}
 
-    /// Most NFS waits yield to SIGKILL. Nothing waits to see whether this one does.
-    #[cfg(feature = "record")]
-    pub fn kill(self) {
-        let _ = rustix::process::kill_process(self.pid, rustix::process::Signal::KILL);
+/// Keeps a helper for many requests, and replaces one that hangs or dies.
+#[derive(Default)]
+pub struct Worker {
+    helper: Option<Helper>,
+    hangs: u32,
+}
+
+impl Worker {
+    pub fn ask<A: DeserializeOwned>(
+        &mut self,
+        job: &str,
+        request: &impl Serialize,
+        payload: &[u8],
+        patience: Duration,
+    ) -> io::Result<A> {
+        if self.hangs >= MAX_HANGS {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        let helper = (self.helper.take()).map_or_else(|| Helper::spawn(job), Ok)?;
+        let answer = helper.ask(request, payload, patience);
+        if let Err(error) = &answer {
+            self.hangs += u32::from(error.kind() == io::ErrorKind::TimedOut);
+            // Most NFS waits yield to SIGKILL. Nothing waits to see whether this one does.
+            let _ = rustix::process::kill_process(helper.pid, rustix::process::Signal::KILL);
+        } else {
+            self.helper = Some(helper);
+        }
+        answer
     }
 }
 

@@ -1,7 +1,12 @@
 //! The users whose files root may rely on.
 
-#[cfg(feature = "record")]
+use std::os::unix::fs::MetadataExt;
+
+use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::thread::{self, CapabilitySet, CapabilitySets, Gid, Uid};
+
 const NOBODY: u32 = 65534;
+const MAX_CPU_SECONDS: u64 = 300;
 
 /// The user and the group that ran `sudo`, if this process is root's.
 pub fn sudo_ids() -> [Option<u32>; 2] {
@@ -10,25 +15,23 @@ pub fn sudo_ids() -> [Option<u32>; 2] {
 }
 
 /// Root, and whoever started this program.
-#[cfg(feature = "record")]
 pub fn trusted() -> Vec<u32> {
     let own = rustix::process::geteuid().as_raw();
     [0, own].into_iter().chain(sudo_ids()[0]).collect()
 }
 
 /// The file's owner, unless that is a trusted user.
-#[cfg(feature = "record")]
 pub fn untrusted_owner(file: &std::fs::File) -> Option<u32> {
-    use std::os::unix::fs::MetadataExt;
     let owner = file.metadata().map_or(NOBODY, |file| file.uid());
     (!trusted().contains(&owner)).then_some(owner)
 }
 
 /// For good, in a process with one thread. Root keeps the access to files that `owner` has, and
 /// becomes nobody otherwise, so that `owner` can't stop it.
-#[cfg(feature = "record")]
 pub fn give_up_rights(owner: u32) -> std::io::Result<()> {
-    use rustix::thread::{self, CapabilitySet, CapabilitySets, Gid, Uid};
+    // Without CAP_KILL its parent could no longer stop it from spinning.
+    let (current, maximum) = (Some(MAX_CPU_SECONDS), Some(MAX_CPU_SECONDS));
+    let _lower_already = setrlimit(Resource::Cpu, Rlimit { current, maximum });
     if rustix::process::geteuid().is_root() {
         let (nobody, no_group) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
         thread::set_thread_groups(&[])?;

@@ -3,14 +3,13 @@
 use std::time::Duration;
 use std::{fs, io};
 
-use super::helper::{self, Helper};
+use super::helper::{self, Worker};
 use super::text::text;
 use crate::capture::{Frame, Task};
 
 pub const JOB: &str = "read-stack";
 /// Reading a stack takes a lock that an exec from a dead mount may hold.
 const PATIENCE: Duration = Duration::from_millis(500);
-const MAX_HANGS: u32 = 3;
 
 pub struct Sleeper {
     pub task: Task,
@@ -47,16 +46,7 @@ pub fn serve() -> io::Result<()> {
 }
 
 pub fn sleepers() -> Vec<Sleeper> {
-    let (mut reader, mut hangs) = (Helper::spawn(JOB).ok(), 0);
-    let mut read_stack = |directory: &str| -> Option<String> {
-        let stack = reader.as_ref()?.ask(&directory, &[], PATIENCE).ok();
-        if stack.is_none() {
-            reader.take()?.kill();
-            hangs += 1;
-            reader = (hangs < MAX_HANGS).then(|| Helper::spawn(JOB).ok())?;
-        }
-        stack
-    };
+    let mut reader = Worker::default();
     let threads = ids_in("/proc")
         .filter(|&pid| pid != std::process::id())
         .flat_map(|pid| ids_in(&format!("/proc/{pid}/task")).map(move |tid| (pid, tid)));
@@ -71,6 +61,7 @@ pub fn sleepers() -> Vec<Sleeper> {
         let state = read("status")?.split_once("\nState:\t")?.1.chars().next()?;
         matches!(state, 'D' | 'S').then_some(())?;
         let comm = read("comm")?;
+        let stack: String = (reader.ask(JOB, &directory, &[], PATIENCE)).unwrap_or_default();
         Some(Sleeper {
             task: Task {
                 name: comm.strip_suffix('\n').unwrap_or(&comm).into(),
@@ -78,11 +69,7 @@ pub fn sleepers() -> Vec<Sleeper> {
                 tid,
             },
             is_uninterruptible: state == 'D',
-            frames: read_stack(&directory)
-                .unwrap_or_default()
-                .lines()
-                .filter_map(frame)
-                .collect(),
+            frames: stack.lines().filter_map(frame).collect(),
         })
     });
     sleepers.collect()

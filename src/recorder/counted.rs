@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::host::helper::Worker;
 use crate::probe::{Chosen, Counted, Entry};
-use crate::symbolize::{Found, Question, Reader};
+use crate::symbolize::{Found, JOB, Question};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -58,7 +59,7 @@ fn entries(traced: Programs, function: &str, path: Option<&str>) -> Result<Vec<E
             path,
             pid,
         };
-        let found: Vec<Found> = (Reader::default().ask(&question, &[], PATIENCE))
+        let found: Vec<Found> = (Worker::default().ask(JOB, &question, &[], PATIENCE))
             .with_context(|| format!("cannot look for {function}; drop --count"))?;
         let pid = is_one_each.then_some(pid);
         let new = found

@@ -89,11 +89,8 @@ impl History {
             Some(Record::Finished(item) | Record::Unfinished(item)) => {
                 names.files.keep(item.file(), true);
                 if let (TimelineItem::Open(open), Some(listener)) = (&item, &mut self.listener) {
-                    listener(
-                        &digest
-                            .timeline
-                            .capture_of(open, Builder::new(names, meta.clone())),
-                    );
+                    let builder = Builder::new(names, meta.clone());
+                    listener(&digest.timeline.capture_of(open, builder));
                 }
                 digest.timeline.add(item);
             }
@@ -111,29 +108,22 @@ impl History {
     pub fn capture(&mut self, since_ns: Option<u64>) -> Capture {
         self.read_mounts();
         let (names, meta) = (&mut self.names, &self.meta);
-        let from = |start_ns: Option<u64>| {
-            window_of(
-                meta,
-                start_ns.unwrap_or(meta.start_monotonic_ns),
-                self.end_ns,
-            )
-        };
+        let (start_ns, end_ns) = (meta.start_monotonic_ns, self.end_ns);
         let mut capture = match &mut self.kept {
-            Kept::Everything(digest) => {
-                std::mem::take(digest).into_capture(names, from(None), self.counters.clone())
-            }
+            Kept::Everything(digest) => std::mem::take(digest).into_capture(
+                names,
+                window_of(meta, start_ns, end_ns),
+                self.counters.clone(),
+            ),
             Kept::Recent(recent) => recent.capture_since(since_ns.unwrap_or(0), names, meta),
             Kept::Operations(log) => {
-                let (start_ns, mut table) = log.end_lap(self.end_ns, since_ns.is_some());
+                let (lap_start_ns, mut table) = log.end_lap(end_ns, since_ns.is_some());
                 table.on_server = self.request.query().is_some_and(|query| query.on_server);
                 // A name that is dropped shows as "other" instead.
                 let losses = (self.counters.losses.iter())
                     .filter(|loss| loss.count > 0 && loss.kind != LossKind::EventsDropped);
                 Capture {
-                    meta: Meta {
-                        nfs_loaded: true,
-                        ..from(start_ns)
-                    },
+                    meta: window_of(meta, lap_start_ns.unwrap_or(start_ns), end_ns),
                     operations: vec![table],
                     losses: losses.copied().collect(),
                     ..Capture::default()
@@ -182,6 +172,7 @@ pub fn describe(request: &Request, selection: String) -> Meta {
         max_block_ns: request.max_block_ns,
         state_mask: request.state_mask,
         slow_ns: request.slow_ns,
+        nfs_loaded: request.query().is_some(),
         sample_ns: request.sample_ns,
         ..system::meta()
     }

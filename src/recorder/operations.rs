@@ -26,12 +26,8 @@ impl OperationLog {
                 }));
                 let others = rows.iter().filter(|row| row.labels.is_other());
                 let shortfall = others.map(|row| row.measures.count()).max().unwrap_or(0);
-                for tally in self
-                    .lap
-                    .iter_mut()
-                    .map(|lap| &mut lap.1)
-                    .chain([&mut self.whole])
-                {
+                let lap = self.lap.iter_mut().map(|lap| &mut lap.1);
+                for tally in lap.chain([&mut self.whole]) {
                     tally.shortfall += shortfall;
                     rows.iter().for_each(|row| tally.add(row.clone()));
                 }
@@ -42,10 +38,8 @@ impl OperationLog {
 
     /// Starts a new lap at `now_ns`. Returns the one that ended with its start, or else everything.
     pub fn end_lap(&mut self, now_ns: u64, wants_lap: bool) -> (Option<u64>, Operations) {
-        let lap = self
-            .lap
-            .replace((now_ns, Tally::default()))
-            .filter(|_| wants_lap);
+        let ended = self.lap.replace((now_ns, Tally::default()));
+        let lap = ended.filter(|_| wants_lap);
         let tally = lap.as_ref().map_or(&self.whole, |lap| &lap.1);
         let table = Operations {
             rows: tally.rows(),

@@ -6,7 +6,9 @@ use ahash::AHashSet;
 
 use super::digest::{Digest, window_of};
 use crate::capture::{Capture, Loss, LossKind, Meta, OpenLatency, Totals};
-use crate::recording::{Counters, Id, Open, Pair, Record, Side, StackRef, TimelineItem, Wait};
+use crate::recording::{
+    Binary, Counters, Id, Open, Pair, Record, Side, StackRef, TimelineItem, Wait,
+};
 use crate::symbolize::Dictionary;
 
 /// Sums, waits and opens in the whole history: about 15 MB.
@@ -175,7 +177,7 @@ impl Recent {
         | Record::Text(id, _)
         | Record::File(id, _)
         | Record::Mapping(id, _)
-        | Record::Binary(id, _) = &record
+        | Record::Binary(Binary { id, .. }) = &record
         {
             self.stale.remove(id);
         }

@@ -2,12 +2,12 @@
 
 use super::changes::Changes;
 use crate::capture::{Capture, Loss, LossKind, Role, WakerKind};
-use crate::recording::{ManagerRun, Open, RpcStatus, TimelineItem, Wait};
+use crate::recording::{ManagerRun, Open, RpcStatus, Task, TimelineItem, Wait};
 use crate::symbolize::Builder;
 
 const MAX_WAITS: usize = 20_000;
 const MAX_OPENS: usize = 5_000;
-const MAX_MANAGER_RUNS: usize = 2_000;
+const MAX_RUNS: usize = 2_000;
 
 /// Each in the order of its ending.
 #[derive(Default)]
@@ -34,22 +34,17 @@ fn push_within<T>(items: &mut Vec<T>, item: T, limit: usize, rank: impl Fn(&T) -
 
 impl Timeline {
     pub fn add(&mut self, item: TimelineItem) {
+        let (waits, opens, runs) = (&mut self.waits, &mut self.opens, &mut self.manager_runs);
         self.trimmed += match item {
             TimelineItem::Wait(wait) if wait.pair.waker_kind == WakerKind::Preempted => 0,
             TimelineItem::Wait(wait) => {
-                push_within(&mut self.waits, *wait, MAX_WAITS, |wait| wait.blocked_ns)
+                push_within(waits, *wait, MAX_WAITS, |wait| wait.blocked_ns)
             }
             TimelineItem::Open(open) => {
                 self.changes.keep_for(&open);
-                push_within(&mut self.opens, open, MAX_OPENS, |open| {
-                    open.unnamed.duration_ns
-                })
+                push_within(opens, open, MAX_OPENS, |open| open.unnamed.duration_ns)
             }
-            TimelineItem::ManagerRun(run) => {
-                push_within(&mut self.manager_runs, run, MAX_MANAGER_RUNS, |run| {
-                    run.at_ns
-                })
-            }
+            TimelineItem::ManagerRun(run) => push_within(runs, run, MAX_RUNS, |run| run.at_ns),
             TimelineItem::Change(event) => return self.changes.add(event),
         };
     }
@@ -61,13 +56,10 @@ impl Timeline {
     /// One open that has just ended, with its waits and those that may explain them.
     pub fn capture_of(&self, open: &Open, mut builder: Builder) -> Capture {
         let explains = |wait: &Wait| {
+            let is_near = |task: Task| task.tid == open.task.tid || task.full_name != 0;
             wait.pair.role == Some(Role::Context)
                 || wait.held_lock != 0
-                || wait
-                    .pair
-                    .blocked
-                    .task
-                    .is_some_and(|task| task.tid == open.task.tid || task.full_name != 0)
+                || wait.pair.blocked.task.is_some_and(is_near)
         };
         for wait in &self.waits {
             if wait.start_ns + wait.blocked_ns >= open.unnamed.start_at_ns && explains(wait) {
@@ -75,9 +67,7 @@ impl Timeline {
                 builder.add_wait(wait);
             }
         }
-        self.manager_runs
-            .iter()
-            .for_each(|run| builder.add_manager_run(run));
+        (self.manager_runs.iter()).for_each(|run| builder.add_manager_run(run));
         (self.changes.since(open.unnamed.start_at_ns)).for_each(|event| builder.add_change(event));
         builder.add_open(open);
         builder.finish()
@@ -86,14 +76,10 @@ impl Timeline {
     pub fn build(self, builder: &mut Builder) {
         self.waits.iter().for_each(|wait| builder.add_wait(wait));
         self.opens.iter().for_each(|open| builder.add_open(open));
-        self.manager_runs
-            .iter()
-            .for_each(|run| builder.add_manager_run(run));
+        (self.manager_runs.iter()).for_each(|run| builder.add_manager_run(run));
         (self.changes.wanted()).for_each(|event| builder.add_change(event));
-        builder.add_loss(Loss::counted(
-            LossKind::StateEventsTrimmed,
-            self.changes.incomplete_opens,
-        ));
+        let incomplete = self.changes.incomplete_opens;
+        builder.add_loss(Loss::counted(LossKind::StateEventsTrimmed, incomplete));
         builder.add_loss(Loss::counted(LossKind::SlowWaitsTrimmed, self.trimmed));
     }
 }

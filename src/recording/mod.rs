@@ -32,7 +32,7 @@ pub enum Record {
     UserStack(Id, Stack<UserFrame>),
     File(Id, File),
     Path(Id, UnmountedPath),
-    Binary(Id, Binary),
+    Binary(Binary),
     Mapping(Id, Mapping),
     Snapshot(Box<Snapshot>),
     /// From here on the programs explain each id anew.

@@ -1,7 +1,5 @@
 //! What ids stand for.
 
-use std::path::PathBuf;
-
 /// A hash that another record explains; 0 for nothing.
 pub type Id = u64;
 
@@ -59,6 +57,7 @@ pub enum CodeSource {
 /// A mapped file, with the ways to find it and to know that it is the same one.
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Binary {
+    pub id: Id,
     pub source: CodeSource,
     pub path: std::ffi::OsString,
     pub pid: u32,
@@ -68,12 +67,6 @@ pub struct Binary {
     pub size: u64,
     pub device: u32,
     pub is_remote: bool,
-}
-
-impl Binary {
-    pub fn path(&self) -> PathBuf {
-        self.path.clone().into()
-    }
 }
 
 /// A file that the kernel knew without a mount.

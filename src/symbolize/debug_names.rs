@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use ahash::AHashMap;
 
-use super::reader::{Place, Question};
-use super::readers::Reader;
+use super::reader::{JOB, Place, Question};
 use super::user::frames_at;
 use crate::capture::{Capture, Frame, FrameId, Table};
+use crate::host::helper::Worker;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -24,14 +24,14 @@ pub fn rename(capture: &mut Capture, directories: &[OsString]) -> (usize, usize)
     for (build_id, address) in capture.frames.iter().filter_map(key) {
         binaries.entry(build_id).or_default().insert(address);
     }
-    let (mut reader, mut places, mut found) = (Reader::default(), AHashMap::new(), 0);
+    let (mut reader, mut places, mut found) = (Worker::default(), AHashMap::new(), 0);
     for (&build_id, addresses) in &binaries {
         let question = Question::DebugNames {
             directories: directories.into(),
             build_id: build_id.into(),
             addresses: addresses.iter().copied().collect(),
         };
-        if let Ok(Some(answers)) = reader.ask::<Option<Vec<Place>>>(&question, &[], PATIENCE) {
+        if let Ok(Some(answers)) = reader.ask::<Option<Vec<Place>>>(JOB, &question, &[], PATIENCE) {
             found += 1;
             places.extend(
                 addresses

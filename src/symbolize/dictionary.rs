@@ -40,7 +40,7 @@ impl Dictionary {
                 self.add_user_stack(id, stack);
             }
             Record::File(id, file) => self.files.add(id, file),
-            Record::Binary(id, binary) => self.user.add_binary(id, binary),
+            Record::Binary(binary) => self.user.add_binary(binary),
             mut other => {
                 other.pairs().for_each(|pair| self.snapshots.settle(pair));
                 return Some(other);

@@ -18,6 +18,5 @@ pub use debug_names::rename;
 pub use dictionary::Dictionary;
 pub use files::Files;
 pub use operations::OperationNames;
-pub use reader::{Found, Question, serve};
-pub use readers::Reader;
+pub use reader::{Found, JOB, Question, serve};
 pub use user::Effort;

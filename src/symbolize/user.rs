@@ -2,7 +2,7 @@
 
 use ahash::{AHashMap, AHashSet};
 
-use super::reader::{Names, Place, Question};
+use super::reader::{Names, Place, Topic};
 use super::readers::Readers;
 use super::unwinder::{Hop, Start, Unwinder};
 use crate::capture::{Frame, Loss, LossKind, Origin};
@@ -41,8 +41,8 @@ struct Module {
 impl Module {
     /// Reading DWARF takes several times its size in memory, on a host that may have none to spare.
     fn max_dwarf_bytes(&self, effort: Effort) -> u64 {
-        let path = self.binary.path();
-        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        let name = std::path::Path::new(&self.binary.path).file_name();
+        let name = name.unwrap_or_default().as_encoded_bytes();
         // It is in every stack, where its lines seldom tell anything.
         let is_libc = name.starts_with(b"libc.so") || name.starts_with(b"libc-");
         match effort.reads_large_dwarf {
@@ -82,8 +82,8 @@ pub fn reaches_first_function<'a>(frames: impl Iterator<Item = &'a Frame>) -> bo
 }
 
 impl UserSymbols {
-    pub fn add_binary(&mut self, id: Id, binary: Binary) {
-        self.modules.entry(id).or_insert(Module {
+    pub fn add_binary(&mut self, binary: Binary) {
+        self.modules.entry(binary.id).or_insert(Module {
             binary,
             ..Module::default()
         });
@@ -103,20 +103,10 @@ impl UserSymbols {
     fn ask(&mut self, id: Id, frames: &[UserFrame]) -> Option<Vec<Place>> {
         let module = self.modules.get_mut(&id)?;
         while !module.unreadable && module.binary.source != CodeSource::Vdso {
-            let question = Question::Names {
-                id,
-                binary: module.binary.clone(),
-                // A return address may lie just past a function whose last act is a call.
-                offsets: frames
-                    .iter()
-                    .map(|frame| frame.offset.saturating_sub(1))
-                    .collect(),
-                max_dwarf_bytes: module.max_dwarf_bytes(self.effort),
-            };
-            match self
-                .readers
-                .ask::<Names>(id, &module.binary, &question, &[])
-            {
+            // A return address may lie just past a function whose last act is a call.
+            let offsets = frames.iter().map(|frame| frame.offset.saturating_sub(1));
+            let topic = Topic::Names(offsets.collect(), module.max_dwarf_bytes(self.effort));
+            match self.readers.ask::<Names>(&module.binary, topic, &[]) {
                 Ok(Some(names)) => {
                     module.build_id = names.build_id;
                     return Some(names.places);
@@ -138,14 +128,7 @@ impl UserSymbols {
             let rest = stack
                 .bytes
                 .get(usize::try_from(sp.checked_sub(stack.base)?).ok()?..)?;
-            let binary = module.binary.clone();
-            let question = Question::Unwind {
-                id,
-                binary,
-                start,
-                bytes: rest.len(),
-            };
-            let hop = self.readers.ask(id, &module.binary, &question, rest);
+            let hop = (self.readers).ask(&module.binary, Topic::Unwind(start, rest.len()), rest);
             module.has_bad_tables = hop.is_err();
             hop.ok()?
         });

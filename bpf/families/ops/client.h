@@ -10,12 +10,7 @@ struct caller {
 };
 
 /* By rpc_task. An entry is overwritten when its memory is next used for a call. */
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1);
-	__type(key, u64);
-	__type(value, struct caller);
-} callers SEC(".maps");
+MAP(callers, LRU_HASH, 1, u64, struct caller);
 
 /* Runs in the thread that submits the call, whoever completes it. */
 SEC("raw_tp")

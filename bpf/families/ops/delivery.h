@@ -9,19 +9,7 @@ const volatile struct op_config op_config;
 /* User space resets this as it swaps the tables, and swaps them early if it rises fast. */
 u64 entries_added;
 
-struct sum_table {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(struct labels));
-	__uint(value_size, sizeof(struct sum));
-} even_sums SEC(".maps"), odd_sums SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, 1);
-	__type(key, u32);
-	__array(values, struct sum_table);
-} active_sums SEC(".maps") = { .values = { &even_sums } };
+TABLES_IN_TURN(sums, struct labels, struct sum);
 
 /* The last number of each family stands for all that are too high. */
 static __always_inline u16 op_of(enum family family, u32 number)
@@ -30,12 +18,7 @@ static __always_inline u16 op_of(enum family family, u32 number)
 }
 
 /* From the kernel's names for NFSv4's operations and procedures to our numbers. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, struct op_name);
-	__type(value, u16);
-} named_ops SEC(".maps");
+MAP(named_ops, HASH, 1, struct op_name, u16);
 
 __noinline int op_named(u64 name, u32 otherwise)
 {

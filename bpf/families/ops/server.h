@@ -27,12 +27,7 @@ struct request {
 	} last_steps[4];
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 1);
-	__type(key, u32);
-	__type(value, struct request);
-} requests SEC(".maps");
+MAP(requests, LRU_HASH, 1, u32, struct request);
 
 static const struct request no_request;
 

@@ -8,12 +8,7 @@
 volatile u32 census;
 
 /* The ids of -p or -t, as the user sees them. The census sets the value of each that it finds. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, u32);
-	__type(value, u8);
-} requested SEC(".maps");
+MAP(requested, HASH, 1, u32, u8);
 
 __noinline int claim_request(u64 task)
 {

@@ -13,20 +13,7 @@ volatile u32 nfs_modules_known;
 /* User space answers with a census, which takes snapshots of those who are still asleep. */
 volatile u32 has_new_sleepers;
 
-struct pair_table {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(struct pair_key));
-	__uint(value_size, sizeof(struct pair_total));
-} even_pairs SEC(".maps"), odd_pairs SEC(".maps");
-
-/* User space swaps the tables. The kernel holds that call until no program uses the old one. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, 1);
-	__type(key, u32);
-	__array(values, struct pair_table);
-} active_pairs SEC(".maps") = { .values = { &even_pairs } };
+TABLES_IN_TURN(pairs, struct pair_key, struct pair_total);
 
 /* What is known of a task as it goes to sleep, or is found asleep. */
 struct sighting {

@@ -13,8 +13,6 @@ mod watch;
 pub use trace::run as trace;
 pub use trace_flags::TraceArgs;
 
-use crate::host::sleepers;
-
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// List the tasks that are blocked on NFS this instant
@@ -36,13 +34,5 @@ pub fn run(command: Command) -> anyhow::Result<()> {
         Command::Events(args) => events::run(&args),
         Command::Watch(args) => watch::run(&args),
         Command::Check => check::run(),
-    }
-}
-
-/// Does the job of a helper process.
-pub fn serve(job: &str) -> std::io::Result<()> {
-    match job {
-        sleepers::JOB => sleepers::serve(),
-        _ => crate::symbolize::serve(job),
     }
 }

@@ -1,23 +1,18 @@
 //! `offwake-nfs now`: who is blocked on NFS this instant.
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use crate::cli::redaction::REDACTOR;
+use crate::cli::values::SummaryOrJson;
 use crate::console::print;
 use crate::{now, output};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum FormatName {
-    Summary,
-    Json,
-}
 
 #[derive(Debug, Args)]
 pub struct NowArgs {
     /// What standard output carries
     #[arg(long, default_value = "summary")]
-    format: FormatName,
+    format: SummaryOrJson,
     /// Replace paths, addresses and the names of hosts and tasks by placeholders
     #[arg(long)]
     redact: bool,
@@ -29,5 +24,5 @@ pub fn run(args: &NowArgs) -> Result<()> {
         true => REDACTOR.redact(&capture),
         false => capture,
     };
-    print(|out| output::now::write(&capture, args.format == FormatName::Json, out))
+    print(|out| output::now::write(&capture, args.format == SummaryOrJson::Json, out))
 }

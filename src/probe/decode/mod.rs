@@ -162,7 +162,7 @@ impl Decoder {
             }
             event_kind::EVENT_FILE => Record::File(id, paths::file(&path())),
             event_kind::EVENT_PATH => Record::Path(id, paths::unmounted(&path())),
-            event_kind::EVENT_BINARY => Record::Binary(id, paths::binary(&path())),
+            event_kind::EVENT_BINARY => Record::Binary(paths::binary(&path())),
             event_kind::EVENT_MAPPING => {
                 Record::Mapping(id, snapshots::mapping(&from_bytes(bytes)))
             }

@@ -63,6 +63,7 @@ pub fn binary(event: &path_event) -> Binary {
         _ => (CodeSource::File, OsString::from_vec(join(event, 0))),
     };
     Binary {
+        id: event.id,
         source,
         path,
         pid: event.pid,

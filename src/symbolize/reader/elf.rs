@@ -34,7 +34,7 @@ pub struct Elf {
 
 /// Tries the path as the process sees it, as we and its parent do, then the mapping itself.
 pub fn find(binary: &Binary) -> Option<File> {
-    let path = binary.path();
+    let path = PathBuf::from(&binary.path);
     let in_root_of = |pid: u32| {
         Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").unwrap_or(&path))
     };

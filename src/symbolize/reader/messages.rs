@@ -4,26 +4,14 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
-use crate::recording::{Binary, Id};
+use crate::recording::Binary;
 use crate::symbolize::unwinder::Start;
 
 #[derive(Serialize, Deserialize)]
 pub enum Question {
-    /// Answered by `Result<Option<Names>, OtherUsersFile>`.
-    Names {
-        id: Id,
-        binary: Binary,
-        offsets: Vec<u64>,
-        /// Of a binary with more, unpacked, only the symbol table is read.
-        max_dwarf_bytes: u64,
-    },
-    /// The stack's bytes follow. Answered by `Result<Option<Hop>, OtherUsersFile>`.
-    Unwind {
-        id: Id,
-        binary: Binary,
-        start: Start,
-        bytes: usize,
-    },
+    /// With whether this helper is the binary's own, and so may give up its rights. Answered by
+    /// `Result<Option<_>, OtherUsersFile>`.
+    About(Binary, Topic, bool),
     /// Answered by `Option<Vec<Place>>`.
     DebugNames {
         directories: Vec<OsString>,
@@ -36,6 +24,14 @@ pub enum Question {
         path: Option<OsString>,
         pid: u32,
     },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Topic {
+    /// The `Names` at these offsets. Past this many bytes of DWARF, only the symbol table is read.
+    Names(Vec<u64>, u64),
+    /// A `Hop` through a stack, of which this many bytes follow.
+    Unwind(Start, usize),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

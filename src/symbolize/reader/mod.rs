@@ -18,19 +18,16 @@ use crate::host::{helper, owners};
 use crate::recording::{Binary, CodeSource, Id, StackCopy};
 use debug_files::{DebugFiles, with_debug_file};
 use elf::Elf;
-pub use messages::{Found, Names, OtherUsersFile, Place, Question};
+pub use messages::{Found, Names, OtherUsersFile, Place, Question, Topic};
 use perf_map::PerfMap;
 
 pub const JOB: &str = "symbolize";
-/// The same, by a process that gives up its rights before it parses another user's file.
-pub const OTHER_USERS_JOB: &str = "symbolize-unprivileged";
 /// Each takes up to four descriptors, of the usual 1,024.
 const MAX_OPEN_BINARIES: usize = 200;
 const MAX_HEAP_BYTES: u64 = 2 << 30;
 
 #[derive(Default)]
 struct Reader {
-    may_give_up_rights: bool,
     /// Held open, so that a binary that is deleted, or whose container ends, can still be read.
     binaries: AHashMap<Id, Elf>,
     perf_maps: AHashMap<Id, PerfMap>,
@@ -38,42 +35,36 @@ struct Reader {
 }
 
 impl Reader {
-    fn open(&mut self, id: Id, binary: &Binary) -> Result<(), OtherUsersFile> {
-        let is_new = binary.source == CodeSource::File && !self.binaries.contains_key(&id);
+    fn open(&mut self, binary: &Binary, may_give_up_rights: bool) -> Result<(), OtherUsersFile> {
+        let is_new = binary.source == CodeSource::File && !self.binaries.contains_key(&binary.id);
         let Some(file) = is_new.then(|| elf::find(binary)).flatten() else {
             return Ok(());
         };
         if let Some(owner) = owners::untrusted_owner(&file)
-            && !(self.may_give_up_rights && owners::give_up_rights(owner).is_ok())
+            && !(may_give_up_rights && owners::give_up_rights(owner).is_ok())
         {
             return Err(OtherUsersFile);
         }
         let elf = Elf::new(file).map(|elf| with_debug_file(elf, binary.pid));
-        self.binaries.extend(elf.map(|elf| (id, elf)));
+        self.binaries.extend(elf.map(|elf| (binary.id, elf)));
         Ok(())
     }
 
-    fn perf_map(&mut self, id: Id, binary: &Binary) -> &PerfMap {
-        let map = self.perf_maps.entry(id).or_default();
+    fn perf_map(&mut self, binary: &Binary) -> &PerfMap {
+        let map = self.perf_maps.entry(binary.id).or_default();
         map.update(binary.pid);
         map
     }
 
-    fn names(
-        &mut self,
-        id: Id,
-        binary: &Binary,
-        offsets: &[u64],
-        max_dwarf_bytes: u64,
-    ) -> Option<Names> {
+    fn names(&mut self, binary: &Binary, offsets: &[u64], max_dwarf_bytes: u64) -> Option<Names> {
         if binary.source == CodeSource::Generated {
-            let map = self.perf_map(id, binary);
+            let map = self.perf_map(binary);
             return Some(Names {
                 build_id: None,
                 places: offsets.iter().map(|&address| map.place(address)).collect(),
             });
         }
-        let elf = self.binaries.get(&id)?;
+        let elf = self.binaries.get(&binary.id)?;
         let places = offsets.iter().map(|&offset| {
             let address = elf.address_of(offset);
             address
@@ -86,15 +77,15 @@ impl Reader {
         })
     }
 
-    fn unwind(&mut self, id: Id, binary: &Binary, start: &Start, stack: &StackCopy) -> Option<Hop> {
+    fn unwind(&mut self, binary: &Binary, start: &Start, stack: &StackCopy) -> Option<Hop> {
         if binary.source == CodeSource::Generated {
-            let is_python = self.perf_map(id, binary).is_python(start.registers.ip);
+            let is_python = self.perf_map(binary).is_python(start.registers.ip);
             return Some(match is_python {
                 true => Hop::over_trampoline(start, stack),
                 false => Unwinder::default().hop(start, 0, stack),
             });
         }
-        let elf = self.binaries.get_mut(&id)?;
+        let elf = self.binaries.get_mut(&binary.id)?;
         let offset = start.registers.ip - start.mapping.start + start.mapping.offset;
         let bias = start.registers.ip.wrapping_sub(elf.address_of(offset)?);
         Some(elf.unwinder().hop(start, bias, stack))
@@ -105,32 +96,23 @@ impl Reader {
             (self.binaries, self.perf_maps) = Default::default();
         }
         match question {
-            Question::Names {
-                id,
-                binary,
-                offsets,
-                max_dwarf_bytes,
-            } => {
-                json!((self.open(id, &binary)).map(|()| self.names(
-                    id,
-                    &binary,
-                    &offsets,
-                    max_dwarf_bytes
-                )))
-            }
-            Question::Unwind {
-                id,
-                binary,
-                start,
-                bytes,
-            } => {
-                let mut stack = StackCopy {
-                    base: start.registers.sp,
-                    bytes: vec![0; bytes],
+            Question::About(binary, topic, is_own) => {
+                let opened = self.open(&binary, is_own);
+                let answer = match topic {
+                    Topic::Names(offsets, most) => json!(self.names(&binary, &offsets, most)),
+                    Topic::Unwind(start, length) => {
+                        let (base, mut bytes) = (start.registers.sp, vec![0; length]);
+                        let stack = input
+                            .read_exact(&mut bytes)
+                            .map(|()| StackCopy { base, bytes });
+                        json!(
+                            stack
+                                .ok()
+                                .and_then(|stack| self.unwind(&binary, &start, &stack))
+                        )
+                    }
                 };
-                let read = input.read_exact(&mut stack.bytes).ok();
-                let opened = self.open(id, &binary);
-                json!(opened.map(|()| read.and_then(|()| self.unwind(id, &binary, &start, &stack))))
+                json!(opened.map(|()| answer))
             }
             Question::DebugNames {
                 directories,
@@ -151,26 +133,12 @@ impl Reader {
     }
 }
 
-pub fn serve(job: &str) -> io::Result<()> {
-    let most = Some(MAX_HEAP_BYTES);
-    // A lower limit that we inherited stays.
-    let _ = setrlimit(
-        Resource::Data,
-        Rlimit {
-            current: most,
-            maximum: most,
-        },
-    );
-    let _ = setrlimit(
-        Resource::Core,
-        Rlimit {
-            current: Some(0),
-            maximum: Some(0),
-        },
-    );
-    let mut reader = Reader {
-        may_give_up_rights: job == OTHER_USERS_JOB,
-        ..Reader::default()
-    };
+pub fn serve() -> io::Result<()> {
+    for (resource, most) in [(Resource::Data, MAX_HEAP_BYTES), (Resource::Core, 0)] {
+        let (current, maximum) = (Some(most), Some(most));
+        // A lower limit that we inherited stays.
+        let _ = setrlimit(resource, Rlimit { current, maximum });
+    }
+    let mut reader = Reader::default();
     helper::serve(|question, input| reader.answer(question, input))
 }

@@ -10,7 +10,7 @@ from stalls.disguises import edited_btf
 from stalls.harness import Run, sh
 from stalls.programs import PROJECT
 from stalls.scenarios import SCENARIOS
-from support import USUAL_NOTES, Watch, near, other_notes, report_of, sure_losses
+from support import USUAL_NOTES, Watch, near, other_notes, own_losses, report_of
 
 FLAGS = "--slow", "2s", "--after", "1s", "--comm"
 
@@ -35,7 +35,7 @@ def incident_of(watch):
     assert watch.stop() == 0
     (capture,) = watch.captures()
     report = report_of(capture)
-    assert not sure_losses(report) and other_notes(report) == USUAL_NOTES
+    assert not own_losses(report) and other_notes(report) == USUAL_NOTES
     return report
 
 

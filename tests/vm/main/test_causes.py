@@ -53,7 +53,7 @@ def test_the_verdict_and_the_timelines(scenario, vers):
     heaviest = parse_folded(folded(trace, "--by", "file"))[-1]
     assert re.fullmatch(f"/mnt/nfs/{scenario}-.*{file}", heaviest.task)
     assert {line.task for line in parse_folded(folded(trace, "--by", "server"))} == {"127.0.0.1"}
-    assert not trace.sure_losses()
+    assert not trace.own_losses()
 
     calls = [call for call in trace.truth["calls"] if call["syscall"] == "openat"]
     opens = {each["file"]: each for each in trace.json["slow_opens"]}
@@ -176,7 +176,7 @@ def test_an_open_from_before_the_trace_ends_when_it_returns(lab):
     (seen,) = trace.json["slow_opens"]
     assert (seen["file"], seen["began_earlier"], seen["result"]) == (str(path), True, None)
     assert [wait["rpc"]["op"] for wait in seen["waits"]] == ["OPEN"]
-    assert not trace.sure_losses()
+    assert not trace.own_losses()
 
 
 @pytest.mark.full

@@ -44,7 +44,7 @@ def conserved_sleeps(game):
     sleeps = [line for line in in_game if line.task != "pingpong" and line.waker != "[preempted]"]
     print(f"reported {total_ns(sleeps)}, slept {slept_ns}")
     assert total_ns(sleeps) == near(slept_ns, 0.02)
-    assert not trace.sure_losses()
+    assert not trace.own_losses()
     return sleeps
 
 
@@ -62,7 +62,7 @@ def test_wakers_that_come_before_the_sleeper_has_left(start):
     reads = [line for line in trace.having(f"{PIPE}_read") if line.task != "pingpong"]
     assert {line.waker for line in reads} - {"[preempted]"} == {"ping-0", "pong-0"}
     assert all(line.waker != line.task for line in reads)
-    assert not trace.sure_losses()
+    assert not trace.own_losses()
 
 
 def test_signals_that_cancel_sleeps(start):
