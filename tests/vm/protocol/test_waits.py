@@ -14,7 +14,7 @@ def test_a_slow_open_shows_the_recall_meanwhile(lab):
     lab.prepare_victim(lambda: lab.open(page))
     with tracing("-p", lab.victim.pid, ends_itself=True) as trace:
         # nfsd gives a callback a tenth of the lease, 1 s here, and grants nothing once one has
-        # timed out. So the OPEN must arrive within that time, and the recall leave before its reply.
+        # timed out. So the OPEN must arrive within that time, but after the recall has left.
         lab.slow_network(1200)
         lab.victim.release_until_in("nfs4_run_open_task")
         lab.open_on_server(shared)
