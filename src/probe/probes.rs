@@ -283,7 +283,11 @@ impl Probes {
     fn drain_sums(&mut self) -> Result<()> {
         let maps = &self.skel.maps;
         let (kind, tables) = match self.plan.request.query() {
-            Some(query) if query.streams => return self.stream.catch_up(),
+            Some(query)
+                if query.streams && self.globals.window_state == window_state::WINDOW_OPEN.0 =>
+            {
+                return Ok(());
+            }
             Some(_) => (
                 event_kind::EVENT_OPERATION_SUMS,
                 [&maps.active_sums, &maps.even_sums, &maps.odd_sums],

@@ -18,6 +18,8 @@ use crate::recording::Record;
 const COPY_VARIABLE: &str = "OFFWAKE_EVENTS_FILE";
 /// More than the ring holds. Without a limit, a fast producer would keep a read from returning.
 const MAX_EVENTS_AT_ONCE: usize = 100_000;
+/// Few enough that a backlog stays in the ring, where it is bounded and its losses are counted.
+const EVENTS_IN_A_BATCH: usize = 2_000;
 
 struct Inbox {
     decoder: Decoder,
@@ -80,9 +82,10 @@ impl Stream {
         })
     }
 
-    fn read_by(&self, read: impl FnOnce(&RingBuffer) -> libbpf_rs::Result<()>) -> Result<()> {
-        self.inbox.borrow_mut().events_left = MAX_EVENTS_AT_ONCE;
-        match read(&self.ring) {
+    fn read(&self, most: usize, patience: Option<Duration>) -> Result<()> {
+        self.inbox.borrow_mut().events_left = most;
+        let waited = patience.map_or(Ok(()), |patience| self.ring.poll(patience));
+        match waited.and_then(|()| self.ring.consume()) {
             Err(error) if error.kind() != ErrorKind::Interrupted => {
                 Err(error).context("cannot read the kernel's events")
             }
@@ -92,13 +95,13 @@ impl Stream {
 
     /// Reads all that is in the ring by now.
     pub fn catch_up(&self) -> Result<()> {
-        self.read_by(|ring| ring.consume())
+        self.read(MAX_EVENTS_AT_ONCE, None)
     }
 
-    /// The same after `patience`, or at once for the few events that can't wait.
+    /// Reads a batch after `patience`. An urgent event or a backlog ends the wait at once.
     pub fn wait(&self, patience: Duration) -> Result<()> {
-        self.read_by(|ring| ring.poll(patience))?;
-        self.catch_up()
+        let is_behind = self.inbox.borrow().events_left == 0;
+        self.read(EVENTS_IN_A_BATCH, (!is_behind).then_some(patience))
     }
 
     /// Adds an event that did not come through the ring.

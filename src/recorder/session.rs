@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::history::{History, OpenListener};
@@ -244,8 +244,9 @@ impl Recorder {
         self.ask(move |history| history.take_second(kept_from_ns))
     }
 
-    pub fn take_events(&mut self) -> Result<Vec<Event>> {
-        self.ask(History::take_events)
+    /// Leaves the ring alone meanwhile, so that it is all that a slow reader can fill.
+    pub fn take_events(&self) -> Result<Vec<Event>> {
+        (self.request_of(History::take_events).recv()).context(HISTORY_FAILED)
     }
 
     /// Adds what only the loop knows.
@@ -280,7 +281,7 @@ impl Recorder {
         let answers = self.request_of(|history| (history.take_events(), history.capture(None)));
         let complete = self.completion();
         drop(self); // The probes go now, however long naming takes.
-        let (events, capture) = answers.recv().map_err(|_| anyhow!(HISTORY_FAILED))?;
+        let (events, capture) = answers.recv().context(HISTORY_FAILED)?;
         Ok((events, complete(capture)))
     }
 
