@@ -11,6 +11,7 @@ use crate::host::system;
 
 /// Unless pages are larger.
 const KERNEL_STACK_BYTES: u64 = 16 << 10;
+const FEW_STASHED_WAITS: u32 = 256;
 const MEMOS_OF_SLOW_STACKS: u32 = 256;
 const MEMOS_OF_ALL_STACKS: u32 = 2048;
 
@@ -129,6 +130,10 @@ fn size_maps(skel: &mut OpenOffwakeSkel, plan: &Plan) -> libbpf_rs::Result<()> {
         Unwind::Slow => MEMOS_OF_SLOW_STACKS,
         Unwind::Full => MEMOS_OF_ALL_STACKS,
     })?;
+    if plan.open_call.is_none() {
+        // Only the opens that began before the trace are followed then.
+        maps.stashed_waits.set_max_entries(FEW_STASHED_WAITS)?;
+    }
     maps.stacks.set_max_entries(request.stack_capacity)?;
     maps.even_pairs.set_max_entries(request.pair_capacity)?;
     maps.odd_pairs.set_max_entries(request.pair_capacity)

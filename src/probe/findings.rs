@@ -36,34 +36,19 @@ fn try_operations(subject: &'static str, on_server: bool) -> Finding {
     finding(subject, lack.is_empty(), &lack)
 }
 
-fn optional_findings(host: &HostFacts) -> Vec<Finding> {
-    let symbols = &host.symbols;
-    vec![
-        finding(
-            "NFS client",
-            symbols.has_nfs_client(),
-            "not loaded; a mount loads it. --scope all and --inside work without it",
-        ),
-        finding(
-            "NFSv4 client",
-            symbols.has(OPEN_FUNCTION),
-            "not loaded, so the default scope sees nothing; for NFSv3 use --scope nfs",
-        ),
-        finding(
-            "module BTF",
-            host.module_btf,
-            "sunrpc is not loaded or has none, so `top` and `events` cost more; anything that is unknown without it is listed below",
-        ),
-        finding(
-            "kprobes",
-            host.kprobes,
-            "opens are not timed, and tracing costs more; needs CONFIG_KPROBE_EVENTS and kernel.ftrace_enabled=1",
-        ),
-        finding(
-            "preempt count",
-            host.has_preempt_count(),
-            "interrupts are told by their frames alone, which needs no remedy",
-        ),
+#[rustfmt::skip]
+fn optional_findings(host: &HostFacts) -> [Finding; 5] {
+    [
+        finding("NFS client", host.symbols.has_nfs_client(),
+            "not loaded; a mount loads it. --scope all and --inside work without it"),
+        finding("NFSv4 client", host.symbols.has(OPEN_FUNCTION),
+            "not loaded, so the default scope sees nothing; for NFSv3 use --scope nfs"),
+        finding("module BTF", host.module_btf,
+            "sunrpc is not loaded or has none, so `top` and `events` cost more; anything that is unknown without it is listed below"),
+        finding("kprobes", host.kprobes,
+            "opens are not timed, and tracing costs more; needs CONFIG_KPROBE_EVENTS and kernel.ftrace_enabled=1"),
+        finding("preempt count", host.has_preempt_count(),
+            "interrupts are told by their frames alone, which needs no remedy"),
     ]
 }
 

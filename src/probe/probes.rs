@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -25,7 +26,7 @@ use super::sys::types::{self, census, event_kind, loss_id, window_state};
 use super::sys::{OffwakeSkel, from_bytes, load, store};
 use super::tables::{self, Turns};
 use crate::host::system::{KernelClock, count_modules};
-use crate::recording::{Record, StackLayout};
+use crate::recording::{KernelSymbols, Record, StackLayout};
 
 const SNAPSHOTS_PER_SECOND: i64 = 500;
 const SECOND_NS: u64 = 1_000_000_000;
@@ -56,6 +57,8 @@ pub struct Probes {
     memos: StackMemos,
     /// How many had loaded when they were last read; `None` if they must be read again.
     modules_known: Option<u32>,
+    /// Gives how many of them were NFS's, and what it has read.
+    reading: Option<JoinHandle<io::Result<(u32, KernelSymbols, KernelTypes)>>>,
     locks_known: u32,
     holders_sought_at_ns: u64,
     snapshots_granted_at_ns: u64,
@@ -91,6 +94,7 @@ impl Probes {
             turns: Turns::default(),
             memos: StackMemos::default(),
             modules_known: (!missed_module).then_some(0),
+            reading: None,
             locks_known: 0,
             holders_sought_at_ns: 0,
             snapshots_granted_at_ns: 0,
@@ -98,7 +102,7 @@ impl Probes {
         };
         probes.adopt_modules();
         probes.find_chosen()?;
-        probes.follow_modules()?;
+        probes.follow_modules(true)?;
         Ok(probes)
     }
 
@@ -141,23 +145,38 @@ impl Probes {
         }
     }
 
-    fn follow_modules(&mut self) -> Result<()> {
+    /// Reading their symbols takes long enough to miss a slow wait, so a thread does it. With
+    /// `waits`, this returns only when all modules so far are known.
+    fn follow_modules(&mut self, waits: bool) -> Result<()> {
         let loaded = load(&self.globals.modules_loaded);
-        let nfs_loaded = load(&self.globals.nfs_modules_loaded);
-        if self.modules_known.replace(loaded) == Some(loaded) {
-            return Ok(());
+        if self.reading.is_none() && self.modules_known.replace(loaded) != Some(loaded) {
+            let (nfs_loaded, wanted) = (
+                load(&self.globals.nfs_modules_loaded),
+                wanted_types(&self.plan.request),
+            );
+            let read = move || {
+                Ok((
+                    nfs_loaded,
+                    read_kernel_symbols()?,
+                    KernelTypes::read(&wanted),
+                ))
+            };
+            self.reading = Some(thread::Builder::new().spawn(read)?);
         }
-        self.plan.host.symbols = read_kernel_symbols()
-            .context("cannot read /proc/kallsyms")?
-            .into();
-        self.plan.host.types = KernelTypes::read(&wanted_types(&self.plan.request));
+        let Some(reading) = self.reading.take_if(|thread| waits || thread.is_finished()) else {
+            return Ok(());
+        };
+        let read = reading.join().unwrap_or(Err(io::ErrorKind::Other.into()));
+        let (nfs_loaded, symbols, types) = read.context("cannot read /proc/kallsyms")?;
+        (self.plan.host.symbols, self.plan.host.types) = (symbols.into(), types);
         self.families.attach(&mut self.skel, &self.plan)?;
         self.adopt_modules();
         store(&mut self.globals.nfs_modules_known, nfs_loaded);
         if load(&self.globals.nfs_modules_loaded) != nfs_loaded {
             store(&mut self.globals.suspect_states, u64::MAX);
         }
-        self.take_census(census::CENSUS_RPCS)
+        self.take_census(census::CENSUS_RPCS)?;
+        self.follow_modules(waits)
     }
 
     fn find_chosen(&mut self) -> Result<()> {
@@ -248,7 +267,7 @@ impl Probes {
     /// the records that wait to be named leave room for more snapshots.
     pub fn poll(&mut self, patience: Duration, has_room: bool) -> Result<()> {
         self.stream.wait(patience)?;
-        self.follow_modules()?;
+        self.follow_modules(false)?;
         let now_ns = self.clock.now_ns();
         if has_room && is_due(&mut self.snapshots_granted_at_ns, SECOND_NS, now_ns) {
             store(&mut self.globals.snapshots_left, SNAPSHOTS_PER_SECOND);
@@ -394,7 +413,7 @@ impl Probes {
             .and_then(|()| self.take_census(census::CENSUS_HOLDERS))
             .and_then(|()| self.snapshot_sleepers())
             .and_then(|()| self.list_unfinished(end_ns))
-            .and_then(|()| self.follow_modules());
+            .and_then(|()| self.follow_modules(true));
         self.add_tick(end_ns);
         outcome
     }

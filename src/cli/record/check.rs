@@ -1,53 +1,37 @@
 //! `offwake-nfs check`: what this host supports, and the remedy for each lack.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
 use crate::console::print;
-use crate::host::mounts::MountTable;
+use crate::host::{mounts::MountTable, system};
 use crate::output::names::plain;
 use crate::probe::{Finding, findings};
 
 pub fn run() -> Result<()> {
     let (findings, can_trace) = findings();
-    let (system, mounts) = (rustix::system::uname(), MountTable::of("self"));
+    let (meta, mounts) = (system::meta(), MountTable::of("self"));
     print(|out| {
-        let (release, machine) = (
-            system.release().to_string_lossy(),
-            system.machine().to_string_lossy(),
-        );
-        writeln!(out, "Linux {} on {}\n", plain(&release), plain(&machine))?;
+        writeln!(out, "Linux {} on {}\n", plain(&meta.kernel), meta.machine)?;
         for Finding { subject, lack } in &findings {
             match lack {
                 None => writeln!(out, "  yes  {subject}")?,
                 Some(lack) => writeln!(out, "  NO   {subject}: {}", plain(lack))?,
             }
         }
-        writeln!(
-            out,
-            "\nNFS mounts:{}",
-            if mounts.nfs().next().is_none() {
-                " none"
-            } else {
-                ""
-            }
-        )?;
+        let none = mounts.nfs().next().map_or(" none", |_| "");
+        writeln!(out, "\nNFS mounts:{none}")?;
         for (_, mount) in mounts.nfs() {
             let version = mount.version.as_deref().unwrap_or("unknown");
-            let advice = if version.starts_with('4') {
-                ""
-            } else {
-                "  (needs --scope nfs)"
-            };
-            let line = format!(
-                "{}  {}:{}  NFSv{version}{advice}",
-                mount.path, mount.server, mount.export
-            );
+            let (path, server, export) = (&mount.path, &mount.server, &mount.export);
+            let mut line = format!("{path}  {server}:{export}  NFSv{version}");
+            line.extend((!version.starts_with('4')).then_some("  (needs --scope nfs)"));
             writeln!(out, "  {}", plain(&line))?;
         }
         Ok(())
     })?;
-    if !can_trace {
-        bail!("this host can't be traced until the first NO above is mended");
-    }
+    ensure!(
+        can_trace,
+        "this host can't be traced until the first NO above is mended"
+    );
     Ok(())
 }
