@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ use super::request::{Chosen, Purpose, Request};
 use super::stack_memos::StackMemos;
 use super::stream::Stream;
 use super::sys::types::{self, census, event_kind, loss_id, window_state};
-use super::sys::{OffwakeSkel, from_bytes, load, store};
+use super::sys::{OffwakeSkel, from_bytes, load, recursion_misses, store};
 use super::tables::{self, Turns};
 use crate::host::system::{KernelClock, count_modules};
 use crate::recording::{KernelSymbols, Record, StackLayout};
@@ -358,27 +358,12 @@ impl Probes {
         Ok(())
     }
 
-    /// How often the kernel skipped a program because it was already running on that CPU.
-    fn recursion_misses(&self) -> u64 {
-        let loaded = self
-            .skel
-            .object()
-            .progs()
-            .filter(|program| program.autoload());
-        let misses = loaded.filter_map(|program| {
-            let fd = program.as_fd().as_raw_fd();
-            let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
-            let count = info
-                .lines()
-                .find_map(|line| line.strip_prefix("recursion_misses:"))?;
-            count.trim().parse::<u64>().ok()
-        });
-        misses.sum()
-    }
-
     fn add_tick(&self, end_ns: u64) {
         let mut counters = load(&self.globals.counters);
-        counters.losses[loss_id::LOSS_PROBE_SKIPPED.0 as usize].count += self.recursion_misses();
+        let skipped = &mut counters.losses[loss_id::LOSS_PROBE_SKIPPED.0 as usize].count;
+        for program in (self.skel.object().progs()).filter(|program| program.autoload()) {
+            *skipped += recursion_misses(program.as_fd());
+        }
         let kind = event_kind::EVENT_TICK.0.into();
         self.stream.add(bytes_of(&types::tick_event {
             kind,

@@ -3,11 +3,12 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use bytemuck::{Pod, Zeroable};
 use libbpf_rs::libbpf_sys::{
-    PERF_COUNT_SW_CPU_CLOCK, PERF_FLAG_FD_CLOEXEC, PERF_TYPE_SOFTWARE, perf_event_attr,
+    PERF_COUNT_SW_CPU_CLOCK, PERF_FLAG_FD_CLOEXEC, PERF_TYPE_SOFTWARE, bpf_prog_get_info_by_fd,
+    bpf_prog_info, perf_event_attr,
 };
 
 #[allow(clippy::all)]
@@ -50,6 +51,14 @@ pub fn store<T: Copy>(global: &mut T, value: T) {
     std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
     // SAFETY: a mutable reference is valid and aligned.
     unsafe { std::ptr::write_volatile(global, value) }
+}
+
+/// How often the kernel skipped a program that was already running on that CPU; 0 before Linux 5.12.
+pub fn recursion_misses(program: BorrowedFd) -> u64 {
+    let (mut info, mut size) = (bpf_prog_info::default(), size_of::<bpf_prog_info>() as u32);
+    // SAFETY: the kernel writes at most `size` bytes, and the zeroed value holds no pointer.
+    unsafe { bpf_prog_get_info_by_fd(program.as_raw_fd(), &mut info, &mut size) };
+    info.recursion_misses
 }
 
 /// A kprobe's perf event. libbpf would go by name, which several functions may share.
