@@ -20,7 +20,7 @@ use super::helper::{self, Helper};
 use super::owners;
 
 pub const JOB: &str = "save";
-const PIECE_BYTES: usize = 1 << 20;
+const PIECE_BYTES: usize = 128 << 10;
 /// What a check writes, since a full disk still has room for an empty file.
 const SAMPLE: &[u8] = b"\n";
 const CHECK_PATIENCE: Duration = Duration::from_secs(8);

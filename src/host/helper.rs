@@ -18,6 +18,7 @@ use serde::de::DeserializeOwned;
 const NAME: &str = "offwake-nfs-helper";
 /// After this many helpers have hung, a worker starts no more.
 const MAX_HANGS: u32 = 3;
+const RELAY_STACK_BYTES: usize = 128 << 10;
 
 /// The job that this process was started for, if it is such a child.
 pub fn own_job() -> Option<String> {
@@ -57,7 +58,8 @@ impl Helper {
         let (requests, pending) = crossbeam_channel::unbounded::<Vec<u8>>();
         let (answered, answers) = crossbeam_channel::unbounded();
         let pid = rustix::process::Pid::from_child(&process);
-        thread::Builder::new().spawn(move || {
+        let relay = thread::Builder::new().stack_size(RELAY_STACK_BYTES);
+        relay.spawn(move || {
             let mut lines = BufReader::new(output).lines();
             pending.iter().try_for_each(|request| {
                 input.write_all(&request).ok()?;

@@ -68,8 +68,10 @@ def test_wakers_that_come_before_the_sleeper_has_left(start):
 def test_signals_that_cancel_sleeps(start):
     game = start("pingpong", 1000, 16, 2000)
     sleeps = conserved_sleeps(game)
-    signalled = [line for line in sleeps if line.waker != partner(line.task)]
-    assert signalled and all("signal" in ";".join(line.waker_frames) for line in signalled)
+    wakers = [";".join(line.waker_frames) for line in sleeps if line.waker != partner(line.task)]
+    # A thread that a signal lets out of the starting barrier may get the barrier's wakeup later.
+    assert all("signal" in frames or "pthread_barrier_wait" in frames for frames in wakers)
+    assert any("signal" in frames for frames in wakers)
 
 
 def test_full_tables_are_reported_with_their_time_and_their_cure(start):
