@@ -1,103 +1,156 @@
 """Costs in instructions, beside empty programs and bcc. Runs under `guest --cpus counted`."""
 
-import statistics
 import subprocess
-import sys
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from stalls.harness import Run
+from stalls.harness import Run, until
 from stalls.programs import TOOL, WORKLOADS, Workload, bcc_offwaketime
 
-from .measure import row, running, status_bytes, take_turns
+from . import work
+from .measure import row, running, status_bytes
 
-ROUND_TRIPS, OPENS, REPEATS = 10_000, 1_000, 3
 CGROUPS = Path("/sys/fs/cgroup")
+MOUNTS = 300
+Work = Callable[[], float]
+NAMES: dict[Work, str] = {
+    work.local_open: "Open and close a local file",
+    work.round_trip: "Pipe round trip",
+    work.kinds_of_sleep: "64 kinds of sleep",
+    work.untar: "Untar",
+    work.import_modules: "Import",
+}
+ON_NFS: list[Work] = [work.untar, work.import_modules]
+TRACE = [TOOL, "--format", "stacks"]
 
 
 @dataclass
 class Cost:
-    added: float
-    start_s: float
-    peak_bytes: int
+    """A tracer's. `whole` is the CPU's work from its start to its exit, the workloads' included."""
+
+    start_s: float = 0
+    peak_bytes: int = 0
+    whole: int = 0
+    of: dict[Work, float] = field(default_factory=dict)
 
 
-def round_trip() -> float:
-    games = (Workload("pingpong", ROUND_TRIPS, 1, preexec_fn=take_turns) for _ in range(REPEATS))
-    return statistics.median(game.finish()[0] for game in games) / ROUND_TRIPS
-
-
-def ping_pong_cost(argv: list[str], untraced: float) -> Cost:
+def measure(argv: list[str], works: list[Work]) -> Cost:
+    before_ns = work.busy_ns()
+    if not argv:
+        return Cost(of={each: each() for each in works}, whole=work.busy_ns() - before_ns)
     # A cgroup counts the maps and the helper processes, but not files that are cached already.
     group = Path(tempfile.mkdtemp(dir=CGROUPS))
     enter = ["/bin/sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$@"', "-"]
     with running([*enter, *argv], rest_s=2) as (tracer, start_s):
-        added = round_trip() - untraced
-        mapped_files = status_bytes(tracer.process.pid, "RssFile")
-    return Cost(added, start_s, int((group / "memory.peak").read_text()) + mapped_files)
+        cost = Cost(start_s, of={each: each() for each in works})
+        cost.peak_bytes = status_bytes(tracer.process.pid, "RssFile")
+    cost.whole = work.busy_ns() - before_ns
+    # Linux 5.10 has no such file, and charges no maps to a cgroup.
+    peak = group / "memory.peak"
+    cost.peak_bytes = cost.peak_bytes + int(peak.read_text()) if peak.exists() else 0
+    return cost
 
 
-def open_and_close(path: Path, tracer: list[str]) -> float:
-    openers = [Workload("opener", OPENS, path) for _ in range(REPEATS)]
+class Table:
+    def __init__(self) -> None:
+        self.on_nfs = measure([], ON_NFS)
+        local = measure([], [each for each in NAMES if each not in ON_NFS])
+        self.untraced = self.on_nfs.of | local.of
+        print("| Work | Added instructions | Peer | Ratio | Target | |\n|---|---|---|---|---|---|")
+
+    def add(self, flags: str, ours: Cost, targets: dict[Work, float], peer: str, its: Cost) -> None:
+        for each, target in targets.items():
+            added = [cost.of[each] - self.untraced[each] for cost in (ours, its)]
+            row(f"{NAMES[each]}, {flags}", added[0], peer, added[1], target)
+
+    def add_to_untraced(self, flags: str, argv: list[str], targets: dict[Work, float]) -> None:
+        for each, figure in measure(argv, list(targets)).of.items():
+            untraced = self.untraced[each]
+            row(f"{NAMES[each]}, {flags}", figure - untraced, "untraced", untraced, targets[each])
+
+
+def cost_of_now() -> tuple[float, float]:
+    """The time that it takes, and the CPU's work in that."""
+    began_ns, before_ns = time.monotonic_ns(), work.busy_ns()
+    subprocess.run([TOOL, "now"], check=True, stdout=subprocess.DEVNULL)
+    return time.monotonic_ns() - began_ns, work.busy_ns() - before_ns
+
+
+def bystanders(table: Table, lab: Run, path: Path) -> None:
+    """Each scope's cost while another task is blocked in an open."""
+    empty = measure([str(WORKLOADS / "empty_probes")], [work.round_trip])
+    stuck = lab.task("stuck", path.read_bytes)
+    revive = lab.kill_server()
+    stuck.release_until_in("nfs4_atomic_open")
+    for scope in "open", "nfs":
+        ours = measure([*TRACE, "--scope", scope], [work.round_trip])
+        table.add(f"a bystander of `--scope {scope}`", ours, {work.round_trip: 1.2}, "empty", empty)
+    row("`now`, with idle time, millions", cost_of_now()[0] / 1e6, "a second", 1000, 1)
+    revive()
+    stuck.finish()
+
+
+def nfs_open(path: Path, tracer: list[str]) -> float:
+    openers = work.openers(path)
     with ExitStack() as stack:
         if tracer:
             pids = ",".join(str(opener.pid) for opener in openers)
             stack.enter_context(running([*tracer, "-p", pids], rest_s=2))
-        return statistics.median(opener.finish()[0] for opener in openers) / OPENS
+        return work.per_round(openers, work.OPENS)
 
 
-def bystanders(lab: Run, path: Path, untraced: float) -> dict[str, Cost]:
-    """Each scope's cost while another task is blocked in an open."""
-    stuck = lab.task("stuck", path.read_bytes)
-    revive = lab.kill_server()
-    stuck.release_until_in("nfs4_atomic_open")
-    costs = {s: ping_pong_cost([TOOL, "-f", "--scope", s], untraced) for s in ("open", "nfs")}
-    began = time.monotonic()
-    subprocess.run([TOOL, "now"], check=True, stdout=subprocess.DEVNULL)
-    row("`now`, millions", (time.monotonic() - began) * 1e3, "a second", 1000, 1)
-    revive()
-    stuck.finish()
-    return costs
+def beside_bcc(table: Table, bcc: list[str], path: Path) -> None:
+    untraced, *traced = (nfs_open(path, argv) for argv in ([], TRACE, bcc))
+    row("NFS open and close, `-p`", traced[0] - untraced, "bcc", traced[1] - untraced, 0.4)
+    everything = [*TRACE, "--scope", "all"]
+    busy: list[tuple[list[str], dict[Work, float]]] = [
+        ([], {work.kinds_of_sleep: 0.6, work.round_trip: 0.6}),
+        (["-m", "1000"], {work.round_trip: 1}),
+    ]
+    for flags, targets in busy:
+        ours, its = (measure([*argv, *flags], list(targets)) for argv in (everything, bcc))
+        table.add(f"`{' '.join(['--scope all', *flags])}`", ours, targets, "bcc", its)
+    its = measure(bcc, ON_NFS)
+    for scope, target in ("nfs", 0.2), ("all", 0.6):
+        ours, flag = measure([*TRACE, "--scope", scope], ON_NFS), f"`--scope {scope}`"
+        table.add(flag, ours, dict.fromkeys(ON_NFS, target), "bcc", its)
+        added = [(cost.whole - table.on_nfs.whole) / 1e6 for cost in (ours, its)]
+        row(f"Both from start to exit, {flag}, millions", added[0], "bcc", added[1], target)
+        row(f"Start, {flag}, millions", ours.start_s * 1e3, "bcc", its.start_s * 1e3, 0.1)
+        if its.peak_bytes:
+            row(f"Peak KiB, {flag}", ours.peak_bytes / 1024, "bcc", its.peak_bytes / 1024, 0.15)
 
 
-def compare_with_bcc(bcc: list[str], path: Path, untraced: float, idle: dict[str, Cost]) -> None:
-    ours = [TOOL, "--format", "stacks"]
-    opens = [open_and_close(path, argv) for argv in ([], ours, bcc)]
-    row("NFS open and close, `-p`", opens[1] - opens[0], "bcc", opens[2] - opens[0], 1)
-    for flags in [], ["-m", "1000"]:
-        mine = ping_pong_cost([*ours, "--scope", "all", *flags], untraced)
-        theirs = ping_pong_cost([*bcc, *flags], untraced)
-        row(f"Traced, `{' '.join(['--scope all', *flags])}`", mine.added, "bcc", theirs.added, 1)
-        if not flags:
-            for scope, cost in idle.items():
-                row(f"Bystander, `--scope {scope}`", cost.added, "bcc", theirs.added, 1 / 25)
-    # Against bcc's last run, when its files are cached.
-    for scope, cost in ("all", mine), ("nfs", idle["nfs"]):
-        flag = f"`--scope {scope}`"
-        row(f"Start, {flag}, millions", cost.start_s * 1e3, "bcc", theirs.start_s * 1e3, 1 / 5)
-        row(f"Peak KiB, {flag}", cost.peak_bytes / 1024, "bcc", theirs.peak_bytes / 1024, 1 / 4)
-    print(f"\nUntraced, an open and close takes {opens[0]:,.0f} instructions.")
+def blocked_on_many_mounts(lab: Run) -> None:
+    opener = Workload("opener", 1, *work.mount_many(MOUNTS))
+    lab.kill_server()
+    opener.go()
+    threads = list(Path(f"/proc/{opener.pid}/task").iterdir())
+    until("the opens", lambda: all("nfs" in (it / "stack").read_text() for it in threads))
+    row(f"`now` on {MOUNTS} mounts, millions", cost_of_now()[1] / 1e6, "a billion", 1000, 1.5)
 
 
 def main() -> None:
     (CGROUPS / "cgroup.subtree_control").write_text("+memory")
     with ExitStack() as undo:
         lab = Run("bench", "4.1", [], undo)
-        unreachable, path = lab.mount("unreachable", "page")
+        unreachable, path = lab.mount("unreachable", "page", options="hard")
         lab.open_on_server(path)
-        untraced = round_trip()
-        print("| Work | Added instructions | Peer | Ratio | Target | |\n|---|---|---|---|---|---|")
-        empty = ping_pong_cost([str(WORKLOADS / "empty_probes")], untraced)
-        idle = bystanders(lab, unreachable, untraced)
-        for scope, cost in idle.items():
-            row(f"Bystander, `--scope {scope}`", cost.added, "empty", empty.added, 1.5)
-        if "--no-bcc" not in sys.argv:
-            with bcc_offwaketime() as bcc:
-                compare_with_bcc(bcc, path, untraced, idle)
-        print(f"Untraced, a pipe round trip takes {untraced:,.0f} instructions.")
+        work.prepare()
+        table = Table()
+        watch = [TOOL, "watch", "--dir", "/run/incidents"]
+        table.add_to_untraced("`--scope nfs`", [*TRACE, "--scope", "nfs"], {work.local_open: 0.01})
+        targets = {work.local_open: 0.01, work.untar: 0.08, work.import_modules: 0.04}
+        table.add_to_untraced("`watch`", watch, targets)
+        bystanders(table, lab, unreachable)
+        with bcc_offwaketime() as bcc:
+            beside_bcc(table, bcc, path)
+        blocked_on_many_mounts(lab)
 
 
-main()
+if __name__ == "__main__":
+    main()
