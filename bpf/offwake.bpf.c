@@ -38,7 +38,7 @@ const struct {
 	struct snapshot_event snapshot;
 	struct stack_memo_key stack_memo_key;
 	struct stack_memo stack_memo;
-	struct pair_total pair_total;
+	struct pair_sum pair_sum;
 	struct operation operation;
 	struct sum sum;
 	struct op_name op_name;

@@ -1,7 +1,7 @@
 /* The ring that carries events to user space, and ids for names that are sent only once. */
 #pragma once
 
-#include "state.h"
+#include "recall.h"
 
 /* At least; user space may ask for more. */
 #define RING_BYTES (2 << 20)
@@ -12,12 +12,6 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, RING_BYTES);
 } events SEC(".maps");
-
-/* User space raises this before it forgets names, and each is then sent again. */
-volatile u32 generation;
-
-/* The generation in which each text or path was sent. One that is evicted is sent again. */
-MAP(announced, LRU_HASH, 4096, u64, u32);
 
 /*
  * Most events can wait for user space's next look. Woken by each, it would compete for the CPU with
@@ -72,22 +66,16 @@ static __always_inline void submit(void *event)
 	bpf_ringbuf_submit(event, wakeup_for(*(u64 *)event));
 }
 
+/* One that has been forgotten is sent again. */
 static __always_inline bool is_announced(u64 id)
 {
-	u32 *announced_in = bpf_map_lookup_elem(&announced, &id);
-
-	return announced_in && *announced_in == generation;
+	return recall(id);
 }
 
 /* Returns the id, or 0 if user space could not be told what it stands for. */
 static __always_inline u64 announce(u64 id, void *event, u64 size)
 {
-	u32 now = generation;
-
-	if (!emit(event, size))
-		return 0;
-	bpf_map_update_elem(&announced, &id, &now, BPF_ANY);
-	return id;
+	return emit(event, size) ? remember(id, id) : 0;
 }
 
 /*
@@ -116,5 +104,5 @@ __noinline long joined_text_id(u64 text, u32 length, u64 workqueue, u32 is_manag
 
 static __always_inline u64 text_id(u64 text)
 {
-	return joined_text_id(text, MAX_TEXT_BYTES, 0, false);
+	return text ? joined_text_id(text, MAX_TEXT_BYTES, 0, false) : 0;
 }

@@ -37,7 +37,7 @@ static __always_inline void aim_at_walk(struct scratch *scratch, struct nameidat
 	u64 hash_len = BPF_CORE_READ(walk, last.hash_len);
 
 	/* A name's hash is salted with its parent, so this is not fooled by "a/a". */
-	if (!walk_has_last_name(walk) || hash_len == BPF_CORE_READ(dentry, d_name.hash_len) ||
+	if (hash_len == BPF_CORE_READ(dentry, d_name.hash_len) || !walk_has_last_name(walk) ||
 	    hash_len == BPF_CORE_READ(mount, mnt_mountpoint, d_name.hash_len) ||
 	    (BPF_CORE_READ(dentry, d_inode, i_mode) & S_IFMT) != S_IFDIR)
 		return;

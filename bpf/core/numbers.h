@@ -33,6 +33,12 @@ static __always_inline u64 mix(u64 hash, u64 word)
 	return hash ^ (hash >> 32);
 }
 
+/* Spreads addresses and hashes over a table of 2^bits. */
+static __always_inline u32 index_of(u64 key, const u32 bits)
+{
+	return key * 0x9e3779b97f4a7c15ULL >> (64 - bits);
+}
+
 __noinline int log2_of(u64 value)
 {
 	int log = 0;

@@ -107,7 +107,10 @@ __noinline long announce_path(u32 slot, u32 pid)
 
 static __always_inline struct aim aim_at(const struct path *path)
 {
-	return (struct aim){ (u64)BPF_CORE_READ(path, mnt), (u64)BPF_CORE_READ(path, dentry) };
+	struct path copy;
+
+	bpf_probe_read_kernel(&copy, sizeof(copy), path);
+	return (struct aim){ (u64)copy.mnt, (u64)copy.dentry };
 }
 
 static __always_inline const struct path *path_of(u64 file)

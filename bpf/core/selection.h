@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tasks.h"
+#include "threads.h"
 
 #define MAX_CGROUP_DEPTH 16
 
@@ -48,7 +49,7 @@ static __always_inline bool is_in_cgroup(struct task_struct *task)
 }
 
 /* Every kind of selection that was given must hold. */
-__noinline int is_selected(u64 address, u32 pid, u32 tid)
+static __always_inline bool meets_selection(u64 address, u32 pid, u32 tid)
 {
 	struct task_struct *task = (void *)address;
 
@@ -69,6 +70,21 @@ __noinline int is_selected(u64 address, u32 pid, u32 tid)
 	    (pid == tid || !comm_matches((u64)BPF_CORE_READ(task, group_leader))))
 		return false;
 	return !config.cgroup_id || is_in_cgroup(task);
+}
+
+__noinline int is_selected(u64 task, u32 pid, u32 tid)
+{
+	/* A task can change its name and its cgroup, and a kernel thread can run a program. */
+	bool is_lasting = !config.comm_count && !config.cgroup_id && !config.kernel_threads_only;
+	struct thread *thread = is_lasting ? guess_thread(tid) : NULL;
+
+	if (thread && thread->stays_selected)
+		return true;
+	if (!meets_selection(task, pid, tid))
+		return false;
+	if (thread)
+		thread->stays_selected = true;
+	return true;
 }
 
 static __always_inline bool current_is_selected(void)

@@ -10,6 +10,7 @@
 #define MAX_PATH_BYTES 1024
 #define MAX_NAME_BYTES 256
 #define MAX_TEXT_BYTES 64
+#define WORKQUEUE_NAME_BYTES 32
 #define MAX_COUNTED 16
 #define MEMO_SLOTS 96
 #define MEMO_WAYS 4
@@ -98,6 +99,7 @@ struct config {
 	u64 max_block_ns;
 	u64 slow_ns;
 	u64 sample_ns;
+	u64 answers_in_a_generation;
 	u64 cgroup_id;
 	u64 page_size;
 	u64 kernel_stack_bytes;
@@ -225,6 +227,11 @@ struct pair_total {
 	u64 calls; /* that had their first wait here */
 };
 
+struct pair_sum {
+	struct pair_key key;
+	struct pair_total total;
+};
+
 enum rpc_stage {
 	STAGE_CLIENT,
 	STAGE_SLOTS,
@@ -256,7 +263,7 @@ enum wait_flag {
 	WAIT_OF_MANAGER = 2,
 	WAIT_TOO_SHORT = 4,
 	WAIT_REPORTED = 8,
-	WAIT_STASHED = 16,
+	WAIT_TO_STASH = 16,
 	WAIT_STACK_FROM_CACHE = 32,
 	WAIT_ON_NFS = 64,
 	WAIT_FIRST_OF_CALL = 128,
@@ -371,7 +378,9 @@ struct thread {
 	u8 awaits_rpc;
 	u8 is_kept; /* It has been in scope or in NFS code, so its record stays until it exits. */
 	u8 flushes; /* It has closed or synced a file this often, modulo 256. */
-	u8 padding[6];
+	u8 owns_rpc_slot;
+	u8 stays_selected;
+	u32 owner; /* the complement of its id, or 0 while the record is free */
 };
 
 struct stash_key {
@@ -437,7 +446,7 @@ struct text_event {
 	u64 kind;
 	u64 id;
 	u8 text[MAX_TEXT_BYTES];
-	u8 workqueue[32];
+	u8 workqueue[WORKQUEUE_NAME_BYTES];
 };
 
 struct kernel_stack_event {

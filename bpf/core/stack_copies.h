@@ -17,21 +17,25 @@ s64 snapshots_left;
 volatile u32 has_stack_memos;
 MAP(stack_memos, LRU_HASH, 1, struct stack_memo_key, struct stack_memo);
 
+static __always_inline bool fill_snapshot(bool typed, struct scratch *scratch,
+					  struct task_struct *task)
+{
+	struct pt_regs *saved = registers_of(typed, task);
+	struct snapshot_event *snapshot = &scratch->snapshot;
+	struct subject *subject = &scratch->subject;
+	struct mm_struct *mm = READ_FIELD(typed, task, mm);
+
+	read_user_registers(typed, saved, &snapshot->registers);
+	snapshot->kind = EVENT_SNAPSHOT;
+	snapshot->space = mix(mix(mix(subject->mm, subject->exec_id), subject->pid),
+			      READ_FIELD(typed, mm, exec_vm));
+	return is_64_bit(typed, saved);
+}
+
 /* The task must be the subject. Returns whether it is one whose stack can be unwound. */
 static __always_inline bool prepare_snapshot(struct scratch *scratch, struct task_struct *task)
 {
-	if (!has_user_stack(scratch))
-		return false;
-	struct pt_regs *saved = registers_of(task);
-	struct snapshot_event *snapshot = &scratch->snapshot;
-	struct subject *subject = &scratch->subject;
-	struct mm_struct *mm = TASK_FIELD(task, mm);
-
-	read_user_registers(saved, &snapshot->registers);
-	snapshot->kind = EVENT_SNAPSHOT;
-	snapshot->space =
-		mix(mix(mix(subject->mm, subject->exec_id), subject->pid), TASK_FIELD(mm, exec_vm));
-	return is_64_bit(saved);
+	return has_user_stack(scratch) && BY_TYPING(fill_snapshot, scratch, task);
 }
 
 /* Snapshots are large, and must not crowd out the events that can't be done without. */
@@ -99,14 +103,13 @@ __noinline int announce_from(u32 slot, u64 address, u32 downward)
 static __always_inline void announce_space(u32 slot, struct scratch *scratch)
 {
 	u64 space = scratch->snapshot.space;
-	u32 now = generation;
 
 	if (is_announced(space))
 		return;
 	/* If there are too many, the middle is left out: code lies at both ends. */
 	if (announce_from(slot, 1, false))
 		announce_from(slot, -1ULL, true);
-	bpf_map_update_elem(&announced, &space, &now, BPF_ANY);
+	remember(space, space);
 }
 
 static __always_inline bool send_pages(struct snapshot_event *snapshot, const u32 pages)

@@ -54,7 +54,9 @@ static __always_inline bool is_wait_entry(struct awaited *awaited, u64 at, u64 n
 
 	if (next != config.wake_bit_function && next != config.wake_page_function)
 		return awaited->is_queued = is_linked(at - 16);
-	if (read_word(link) == link || !is_linked(link))
+	u64 neighbour = read_word(link);
+
+	if (neighbour == link || read_word(neighbour + 8) != link)
 		return false;
 	if (next == config.wake_bit_function)
 		awaited->bit_word = read_word(
@@ -243,6 +245,18 @@ static __always_inline bool seek_file(u32 slot)
 	return seek(slot, SEEK_FILE, KERNEL_ADDRESS | (CACHE_LINE_BYTES - 1), KERNEL_ADDRESS);
 }
 
+/* Every wait for an RPC has the same inner frames, and so its entry at this height. */
+static u64 rpc_entry_height;
+
+static __always_inline bool finds_rpc_entry_at_once(u32 slot, struct scratch *scratch)
+{
+	u64 at = scratch->stack_bottom + rpc_entry_height, *words = scratch->words;
+
+	bpf_probe_read_kernel(words, 16, (void *)at);
+	return words[0] == scratch->subject.task &&
+	       is_quarry(slot, SEEK_WAIT_ENTRY, at, words[0], words[1]);
+}
+
 /* Fills the scratch's `awaited` for its subject, which is asleep or about to be. */
 __noinline int find_awaited(u32 slot)
 {
@@ -263,9 +277,17 @@ __noinline int find_awaited(u32 slot)
 			return is_quarry(slot, SEEK_LOCK, 0, mutex, 0) ||
 			       is_quarry(slot, SEEK_LOCK, 0, semaphore, 0);
 	}
+	bool is_rpc = slot == SLOT_SCHED && scratch->class & CLASS_RPC_WAIT;
+
+	if (is_rpc && finds_rpc_entry_at_once(slot, scratch))
+		return 0;
 	scratch->scan_at = scratch->stack_bottom;
 	scratch->scan_end = scratch->stack_bottom + WAIT_ENTRY_BYTES;
-	if (!seek(slot, SEEK_WAIT_ENTRY, -1ULL, (u64)task) || !awaited->is_queued)
+	if (!seek(slot, SEEK_WAIT_ENTRY, -1ULL, (u64)task))
+		return 0;
+	if (is_rpc)
+		rpc_entry_height = scratch->scan_at - 8 - scratch->stack_bottom;
+	if (!awaited->is_queued)
 		return 0;
 	/* The lock is needed again after the sleep, so the scheduler has saved it further in. */
 	scratch->scan_end = scratch->scan_at;

@@ -115,7 +115,7 @@ struct stack_hash {
 };
 
 struct scratch {
-	u64 users; /* of a spare slot */
+	u32 users; /* of a spare slot */
 	struct stack_hash hash;
 	struct subject subject;
 	u64 number;
@@ -142,6 +142,7 @@ struct scratch {
 		struct mount_arguments_event mount_arguments;
 		u64 words[SCAN_BLOCK_WORDS + 1];
 		struct thread thread;
+		struct pair_sum sum;
 	};
 };
 
@@ -152,7 +153,22 @@ static __always_inline struct scratch *scratch_in(u32 slot)
 	return bpf_map_lookup_elem(&scratches, &slot);
 }
 
-/* A spare slot that nobody else uses, or SLOTS. An atomic exchange would need Linux 5.12. */
+/*
+ * Counts the caller among something's users until it calls leave(), and returns whether it is the
+ * only one. An atomic exchange would need Linux 5.12.
+ */
+static __always_inline bool enter_alone(u32 *users)
+{
+	__sync_fetch_and_add(users, 1);
+	return *(volatile u32 *)users == 1;
+}
+
+static __always_inline void leave(u32 *users)
+{
+	__sync_fetch_and_add(users, -1);
+}
+
+/* A spare slot that nobody else uses, or SLOTS. */
 __noinline int claim_slot(void)
 {
 	for (u32 slot = SLOT_SPARE; slot < SLOTS; slot++) {
@@ -160,10 +176,9 @@ __noinline int claim_slot(void)
 
 		if (!scratch)
 			break;
-		__sync_fetch_and_add(&scratch->users, 1);
-		if (*(volatile u64 *)&scratch->users == 1)
+		if (enter_alone(&scratch->users))
 			return slot;
-		__sync_fetch_and_add(&scratch->users, -1);
+		leave(&scratch->users);
 	}
 	return SLOTS;
 }

@@ -20,32 +20,32 @@ static __always_inline void name_syscall(struct syscall *call, s64 number, u32 t
 	}
 }
 
-/* The task must be typed, where the kernel has the helpers for that. */
-static __always_inline void read_syscall(struct task_struct *task, struct syscall *call)
+static __always_inline void read_syscall_of(bool typed, struct task_struct *task,
+					    struct syscall *call)
 {
-	u32 flags = TASK_FIELD(task, flags);
+	u32 flags = READ_FIELD(typed, task, flags);
 
 	*call = (struct syscall){};
 	if (flags & PF_KTHREAD)
 		return;
-	struct pt_regs *registers = registers_of(task);
-	bool is_native = is_64_bit(registers);
+	struct pt_regs *registers = registers_of(typed, task);
+	bool is_native = is_64_bit(typed, registers);
 #if defined(__TARGET_ARCH_x86)
-	u64 address = TASK_FIELD(registers, ip), progress = 0;
+	u64 address = READ_FIELD(typed, registers, ip), progress = 0;
 
-	name_syscall(call, TASK_FIELD(registers, orig_ax), flags, is_native);
-	call->arguments[0] = TASK_FIELD(registers, di);
-	call->arguments[1] = TASK_FIELD(registers, si);
-	call->arguments[2] = TASK_FIELD(registers, dx);
+	name_syscall(call, READ_FIELD(typed, registers, orig_ax), flags, is_native);
+	call->arguments[0] = READ_FIELD(typed, registers, di);
+	call->arguments[1] = READ_FIELD(typed, registers, si);
+	call->arguments[2] = READ_FIELD(typed, registers, dx);
 	if (call->traits & TRAIT_MAPS)
 		call->arguments[0] = BPF_CORE_READ(registers, r8);
 #else
-	u64 address = TASK_FIELD(registers, pc), progress = 0;
+	u64 address = READ_FIELD(typed, registers, pc), progress = 0;
 
-	name_syscall(call, TASK_FIELD(registers, syscallno), flags, is_native);
-	call->arguments[0] = TASK_FIELD(registers, orig_x0);
-	call->arguments[1] = TASK_FIELD(registers, regs[1]);
-	call->arguments[2] = TASK_FIELD(registers, regs[2]);
+	name_syscall(call, READ_FIELD(typed, registers, syscallno), flags, is_native);
+	call->arguments[0] = READ_FIELD(typed, registers, orig_x0);
+	call->arguments[1] = READ_FIELD(typed, registers, regs[1]);
+	call->arguments[2] = READ_FIELD(typed, registers, regs[2]);
 	if (call->traits & TRAIT_MAPS)
 		call->arguments[0] = BPF_CORE_READ(registers, regs[4]);
 	/* No flag is sure to show a return here. These rise as each read or write ends. */
@@ -56,11 +56,17 @@ static __always_inline void read_syscall(struct task_struct *task, struct syscal
 	if (call->traits & TRAIT_DESCRIPTOR && call->traits & TRAIT_PATH && call->arguments[1])
 		call->traits &= ~TRAIT_DESCRIPTOR;
 	call->user_address = is_native ? address : 0;
-	call->site = mix(mix(call->id, address), TASK_FIELD(registers, sp));
+	call->site = mix(mix(call->id, address), READ_FIELD(typed, registers, sp));
 	call->signature =
 		mix(mix(mix(call->site + progress, call->arguments[0]), call->arguments[1]),
 		    call->arguments[2]) |
 		1;
+}
+
+/* The task must be typed, where the kernel has the helpers for that. */
+static __always_inline void read_syscall(struct task_struct *task, struct syscall *call)
+{
+	BY_TYPING(read_syscall_of, task, call);
 }
 
 /* Makes the running task the subject, and reads its call. */

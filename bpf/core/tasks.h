@@ -83,25 +83,52 @@ static __always_inline struct kthread *kthread_of(struct task_struct *task)
 	return (void *)BPF_CORE_READ(task, set_child_tid);
 }
 
-/* Read now, as workers change queues and state managers soon exit. */
-__noinline long kernel_thread_name(u64 address, u32 flags)
+static __always_inline u64 spell_kernel_thread(u64 address, u64 workqueue)
 {
 	struct task_struct *task = (void *)address;
 	struct kthread *kthread = kthread_of(task);
-	u64 name = 0, workqueue = 0;
+	u64 name = 0;
 
 	if (bpf_core_field_exists(kthread->full_name))
 		name = (u64)BPF_CORE_READ(kthread, full_name);
-	if (flags & PF_WQ_WORKER) {
-		struct worker *worker = BPF_CORE_READ(kthread, data);
-
-		if (BPF_CORE_READ(worker, current_pwq))
-			workqueue = (u64)worker + bpf_core_field_offset(worker->desc);
-	}
 	if (!name && workqueue)
 		name = address + bpf_core_field_offset(task->comm);
 	return name ? joined_text_id(name, MAX_TEXT_BYTES, workqueue, false) :
 		      state_manager_name(task, kthread);
+}
+
+__noinline long hash_workqueue_name(u64 hash, u64 name)
+{
+	u64 words[WORKQUEUE_NAME_BYTES / 8];
+
+	bpf_probe_read_kernel(words, sizeof(words), (void *)name);
+	for (int i = 0; i < WORKQUEUE_NAME_BYTES / 8; i++)
+		hash = mix(hash, words[i]);
+	return hash;
+}
+
+/*
+ * Read now, as workers change queues and state managers soon exit. `identity` is a hash of the
+ * thread and its comm.
+ */
+__noinline long kernel_thread_name(u64 address, u32 flags, u64 identity)
+{
+	u64 question = identity, workqueue = 0;
+
+	if (flags & PF_WQ_WORKER) {
+		struct worker *worker = (void *)recall(~identity);
+
+		if (!worker) {
+			struct kthread *kthread = kthread_of((void *)address);
+
+			worker = (void *)remember(~identity, (u64)BPF_CORE_READ(kthread, data));
+		}
+		if (BPF_CORE_READ(worker, current_pwq)) {
+			workqueue = (u64)worker + bpf_core_field_offset(worker->desc);
+			question = hash_workqueue_name(identity, workqueue);
+		}
+	}
+	return recall(question) ?: remember(question, spell_kernel_thread(address, workqueue));
 }
 
 /* Counts the task's execs. RHEL 8 keeps it in an extension of the task. */
@@ -180,8 +207,13 @@ static __always_inline void identify_subject(struct scratch *scratch, struct tas
 	struct subject *subject = &scratch->subject;
 
 	identify_user_subject(scratch, ident);
-	ident->full_name =
-		subject->flags & PF_KTHREAD ? kernel_thread_name(subject->task, subject->flags) : 0;
+	ident->full_name = 0;
+	/* A comm with room to spare is the whole name, except a worker's. */
+	if (subject->flags & PF_KTHREAD && (subject->flags & PF_WQ_WORKER || ident->comm[14]))
+		ident->full_name = kernel_thread_name(
+			subject->task, subject->flags,
+			mix(mix(mix(subject->task, subject->tid), subject->comm[0]),
+			    subject->comm[1]));
 }
 
 /* Replaces the subject. */

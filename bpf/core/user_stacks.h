@@ -7,9 +7,6 @@
 
 #define LOWEST_STACK 0x10000 /* the usual vm.mmap_min_addr */
 
-/* From one process's addresses to the stack's id, which all processes share. */
-MAP(resolved_user_stacks, LRU_HASH, 4096, struct stack_hash, u64);
-
 /* Returns whether to go on: at an address that is not code, the frame pointers have led astray. */
 __noinline int resolve_user_frame(u32 slot, u32 index)
 {
@@ -59,7 +56,7 @@ static __always_inline u64 resolve_user_stack(u32 slot, struct scratch *scratch)
 				   at_most(stack->count, MAX_FRAMES) * sizeof(struct user_frame));
 }
 
-/* The id of the subject's `count` user addresses, which are in the scratch. */
+/* The id of the subject's `count` user addresses, which are in the scratch. Processes share it. */
 __noinline long user_stack_id(u32 slot, u32 count)
 {
 	struct scratch *scratch = scratch_in(slot);
@@ -67,19 +64,23 @@ __noinline long user_stack_id(u32 slot, u32 count)
 	if (!scratch || !count)
 		return STACK_MISSED;
 	scratch->frame_count = count;
-	scratch->hash = (struct stack_hash){ .id = scratch->subject.mm };
-	hash_word(&scratch->hash, scratch->subject.exec_id << 32 | scratch->subject.pid);
-	hash_words(slot, offsetof(struct scratch, frames), count);
-	struct stack_hash addresses = scratch->hash;
-	u64 *resolved = bpf_map_lookup_elem(&resolved_user_stacks, &addresses);
+	u64 addresses = mix(mix(count, scratch->subject.mm),
+			    scratch->subject.exec_id << 32 | scratch->subject.pid);
 
-	if (resolved)
-		return *resolved;
-	u64 id = resolve_user_stack(slot, scratch);
+	/* Without frame pointers, as most programs are built, a stack is this short. */
+	if (count <= 2) {
+		addresses = mix(mix(addresses, scratch->frames[0]), scratch->frames[count > 1]);
+	} else {
+		scratch->hash = (struct stack_hash){ .id = addresses };
+		hash_words(slot, offsetof(struct scratch, frames), count);
+		addresses = scratch->hash.id;
+	}
+	u64 id = recall(addresses);
 
-	if (id != STACK_MISSED)
-		bpf_map_update_elem(&resolved_user_stacks, &addresses, &id, BPF_ANY);
-	return id;
+	if (id)
+		return id;
+	id = resolve_user_stack(slot, scratch);
+	return id == STACK_MISSED ? id : remember(addresses, id);
 }
 
 /*
@@ -114,6 +115,18 @@ static __always_inline bool has_user_stack(struct scratch *scratch)
 	return config.user_stacks && scratch->subject.mm && !(scratch->subject.flags & PF_KTHREAD);
 }
 
+#if defined(__TARGET_ARCH_x86)
+static __always_inline bool start_at_registers(bool typed, struct scratch *scratch,
+					       struct task_struct *task)
+{
+	struct pt_regs *registers = registers_of(typed, task);
+
+	scratch->frames[0] = READ_FIELD(typed, registers, ip);
+	scratch->user_frame[0] = READ_FIELD(typed, registers, bp);
+	return is_64_bit(typed, registers);
+}
+#endif
+
 /*
  * The subject must be the running task. Frames are named by the instruction before their address,
  * so that of a sample is moved on by one.
@@ -121,11 +134,8 @@ static __always_inline bool has_user_stack(struct scratch *scratch)
 static __always_inline u64 follow_user_stack(void *ctx, struct scratch *scratch, bool is_sample)
 {
 #if defined(__TARGET_ARCH_x86)
-	struct pt_regs *registers = registers_of(running_task());
-
-	if (is_64_bit(registers)) {
-		scratch->frames[0] = TASK_FIELD(registers, ip) + is_sample;
-		scratch->user_frame[0] = TASK_FIELD(registers, bp);
+	if (BY_TYPING(start_at_registers, scratch, running_task())) {
+		scratch->frames[0] += is_sample;
 		scratch->frame_count = 1;
 		follow_frame_pointers();
 		return user_stack_id(SLOT_SCHED, scratch->frame_count);

@@ -36,16 +36,24 @@ static __always_inline void report_call(enum event_kind kind, struct call *call)
 	submit(event);
 }
 
-/* Past the limit a wait still counts in its call's total, unlisted. */
-static __always_inline void stash_wait(struct thread *thread, u32 tid)
+/*
+ * A wait that has ended stays in its thread's record until the next begins, so a call with only one
+ * stashes nothing. Past the limit a wait still counts in its call's total, unlisted.
+ */
+static __always_inline void stash_last_wait(struct thread *thread, u32 tid)
 {
 	struct stash_key key = { .tid = tid, .index = thread->call.stashed };
 
-	if (key.index >= MAX_STASHED_WAITS)
+	if (!(thread->wait.flags & WAIT_TO_STASH) || key.index >= MAX_STASHED_WAITS)
 		return;
-	bpf_map_update_elem(&stashed_waits, &key, &thread->wait, BPF_ANY);
+	thread->wait.flags &= ~WAIT_TO_STASH;
 	thread->call.stashed++;
-	thread->wait.flags |= WAIT_STASHED;
+	struct wait *stashed = bpf_map_lookup_elem(&stashed_waits, &key);
+
+	if (stashed)
+		*stashed = thread->wait;
+	else
+		bpf_map_update_elem(&stashed_waits, &key, &thread->wait, BPF_ANY);
 }
 
 __noinline int report_stashed_wait(u32 tid, u32 index, u64 call_start_ns)
@@ -63,6 +71,8 @@ static __always_inline void report_stashed_waits(struct thread *thread, u32 tid)
 	for (u32 index = 0; index < MAX_STASHED_WAITS && index < thread->call.stashed; index++)
 		report_stashed_wait(tid, index, thread->call.start_ns);
 	thread->call.stashed = 0;
+	if (thread->wait.flags & WAIT_TO_STASH)
+		report_wait(EVENT_WAIT, &thread->wait);
 }
 
 /* Other errors, such as ENOENT, are ordinary answers. */
@@ -97,9 +107,15 @@ __noinline int end_call(u32 tid)
 		return 0;
 	struct call *call = &thread->call;
 	u64 duration_ns = ns_in_window(call->start_ns, call->last_ran_ns);
+	bool counts = call->flags & CALL_ON_NFS && call->last_ran_ns >= window_start_ns;
 
 	call->flags &= ~CALL_ACTIVE;
-	if (!(call->flags & CALL_ON_NFS) || call->last_ran_ns < window_start_ns)
+	if (counts && duration_ns >= config.slow_ns) {
+		call->flags |= CALL_IS_SLOW;
+		report_stashed_waits(thread, tid);
+	}
+	thread->wait.flags &= ~WAIT_TO_STASH;
+	if (!counts)
 		return 0;
 	if ((call->flags & (CALL_OPENS | CALL_BEGAN_EARLIER)) == CALL_OPENS &&
 	    call->start_ns >= window_start_ns) {
@@ -110,10 +126,6 @@ __noinline int end_call(u32 tid)
 	}
 	if (is_failure(call->result))
 		call->flags |= CALL_HAS_FAILED;
-	if (duration_ns >= config.slow_ns) {
-		call->flags |= CALL_IS_SLOW;
-		report_stashed_waits(thread, tid);
-	}
 	if (call->flags & (CALL_IS_SLOW | CALL_HAS_FAILED))
 		report_call(EVENT_CALL, call);
 	return 0;
@@ -170,9 +182,11 @@ __noinline int begin_call(u32 slot, u64 now_ns, u32 flags)
 
 static __always_inline struct thread *current_thread_if_selected(void)
 {
-	if (window_state != WINDOW_OPEN || !current_is_selected())
+	u64 ids = bpf_get_current_pid_tgid();
+
+	if (window_state != WINDOW_OPEN || !is_selected(bpf_get_current_task(), ids >> 32, ids))
 		return NULL;
-	struct thread *thread = find_or_add_thread(bpf_get_current_pid_tgid());
+	struct thread *thread = find_or_add_thread(ids);
 
 	if (thread)
 		thread->is_kept = true;
@@ -183,9 +197,9 @@ static __always_inline struct thread *current_thread_if_selected(void)
 static __always_inline bool enter_call(u32 slot, struct scratch *scratch, struct thread *thread,
 				       bool has_opened)
 {
-	u32 tid = bpf_get_current_pid_tgid();
-
 	read_running_syscall(slot);
+	u32 tid = scratch->subject.tid;
+
 	if (thread->call.flags & CALL_ACTIVE)
 		end_call_if_left(tid, scratch->syscall.signature);
 	/* Calls that never sleep show no return, but each opens only one file. */

@@ -3,8 +3,21 @@
 
 #include "submissions.h"
 
-/* From an rpc_task to the thread that is asleep on it. */
+/*
+ * From an rpc_task to the thread that is asleep on it. The first RPC to fall in a slot has that to
+ * itself, and only those that meet it there need the hash map, which is far dearer.
+ */
+#define RPC_SLOT_BITS 10
+static struct rpc_slot {
+	u32 users;
+	u32 tid;
+} rpc_slots[1 << RPC_SLOT_BITS];
 MAP(awaited_rpcs, HASH, 1, u64, u32);
+
+static __always_inline struct rpc_slot *slot_of_rpc(u64 rpc)
+{
+	return &rpc_slots[index_of(rpc, RPC_SLOT_BITS)];
+}
 
 /* A task in rpc_wait_bit_killable waits for a bit in its rpc_task. */
 static __always_inline u64 awaited_rpc(struct scratch *scratch)
@@ -14,12 +27,6 @@ static __always_inline u64 awaited_rpc(struct scratch *scratch)
 	return word && scratch->class & CLASS_RPC_WAIT && rpcs_are_readable() ?
 		       word - rpc_layout.rpc_task.tk_runstate :
 		       0;
-}
-
-static __always_inline struct rpc_xprt *transport_of(struct rpc_task *rpc)
-{
-	return RPC_READ(rpc_task, rpc, tk_xprt) ?:
-		       RPC_READ(rpc_clnt, RPC_READ(rpc_task, rpc, tk_client), cl_xprt);
 }
 
 #define STARTS_WITH(name, text) (*(u64 *)(name) == *(const u64 *)(text))
@@ -41,7 +48,7 @@ __noinline int stage_of_queue(u64 rpc, u64 queue_name)
 	if (STARTS_WITH(name, "Seqid_waitqueue"))
 		return STAGE_SEQID;
 
-	struct rpc_xprt *transport = transport_of((void *)rpc);
+	struct rpc_xprt *transport = transport_of(rpc);
 	bool connected = RPC_READ(rpc_xprt, transport, state) & XPRT_CONNECTED;
 
 	/* A transport that is connecting uses these queues too. */
@@ -72,7 +79,8 @@ static __always_inline void book_stage(struct thread *thread, u64 now_ns)
 static __always_inline void enter_queue(struct thread *thread, struct rpc_wait_queue *queue)
 {
 	thread->rpc_queue_name = queue ? (u64)RPC_READ(rpc_wait_queue, queue, name) : 0;
-	thread->rpc_stage = stage_of_queue(thread->rpc_task, thread->rpc_queue_name);
+	thread->rpc_stage =
+		queue ? stage_of_queue(thread->rpc_task, thread->rpc_queue_name) : STAGE_CLIENT;
 }
 
 /* The request is freed before an asynchronous RPC wakes its waiter, so it is read on the way. */
@@ -110,12 +118,10 @@ __noinline int await_rpc(u32 tid, u64 address)
 
 	if (!thread || !rpcs_are_readable())
 		return 0;
-	struct rpc_xprt *transport = transport_of(rpc);
-	const struct rpc_procinfo *procedure =
-		RPC_READ(rpc_message, address + rpc_layout.rpc_task.tk_msg, rpc_proc);
+	struct rpc_slot *slot = slot_of_rpc(address);
 
-	thread->wait.key.rpc_op = text_id((u64)RPC_READ(rpc_procinfo, procedure, p_name));
-	thread->wait.key.rpc_server = text_id((u64)RPC_READ(rpc_xprt, transport, servername));
+	thread->wait.key.rpc_op = op_id(address);
+	thread->wait.key.rpc_server = server_id(address);
 	thread->wait.rpc.started_ns = RPC_READ(rpc_task, rpc, tk_start);
 	thread->rpc_task = address;
 	thread->rpc_stage_since_ns = thread->wait.start_ns;
@@ -123,7 +129,11 @@ __noinline int await_rpc(u32 tid, u64 address)
 	thread->rpc_stage = STAGE_CLIENT;
 	thread->awaits_rpc = true;
 	/* First, so that a move on another CPU is either read below or reported. */
-	bpf_map_update_elem(&awaited_rpcs, &address, &tid, BPF_ANY);
+	thread->owns_rpc_slot = enter_alone(&slot->users);
+	if (thread->owns_rpc_slot)
+		slot->tid = tid;
+	else
+		bpf_map_update_elem(&awaited_rpcs, &address, &tid, BPF_ANY);
 	if (RPC_READ(rpc_task, rpc, tk_runstate) & RPC_TASK_QUEUED)
 		enter_queue(thread, RPC_READ(rpc_task, rpc, tk_waitqueue));
 	read_request(thread);
@@ -154,19 +164,36 @@ static __always_inline void stop_awaiting_rpc(struct thread *thread)
 {
 	u64 address = thread->rpc_task;
 
-	if (thread->awaits_rpc)
-		bpf_map_delete_elem(&awaited_rpcs, &address);
+	if (!thread->awaits_rpc)
+		return;
 	thread->awaits_rpc = false;
+	if (!thread->owns_rpc_slot)
+		bpf_map_delete_elem(&awaited_rpcs, &address);
+	leave(&slot_of_rpc(address)->users);
+}
+
+static __always_inline struct thread *thread_if_awaiting(u32 tid, u64 rpc)
+{
+	struct thread *thread = find_thread(tid);
+
+	return thread && thread->rpc_task == rpc && thread->awaits_rpc ? thread : NULL;
 }
 
 static __always_inline struct thread *waiter_of(u64 rpc)
 {
-	if (!rpcs_are_readable() || window_state != WINDOW_OPEN)
-		return NULL;
-	u32 *tid = bpf_map_lookup_elem(&awaited_rpcs, &rpc);
-	struct thread *thread = tid ? find_thread(*tid) : NULL;
+	struct rpc_slot *slot = slot_of_rpc(rpc);
 
-	return thread && thread->rpc_task == rpc && thread->phase == PHASE_ASLEEP ? thread : NULL;
+	if (!slot->users || !rpcs_are_readable() || window_state != WINDOW_OPEN)
+		return NULL;
+	struct thread *thread = thread_if_awaiting(slot->tid, rpc);
+
+	/* Its memory may be in use again, while its first waiter has yet to get a CPU. */
+	if (!thread || (thread->phase != PHASE_ASLEEP && slot->users > 1)) {
+		u32 *tid = bpf_map_lookup_elem(&awaited_rpcs, &rpc);
+
+		thread = tid ? thread_if_awaiting(*tid, rpc) : NULL;
+	}
+	return thread && thread->phase == PHASE_ASLEEP ? thread : NULL;
 }
 
 static __always_inline int move_rpc(u64 rpc, struct rpc_wait_queue *queue)
@@ -200,7 +227,7 @@ static __always_inline void set_status(struct wait *wait, s32 status)
 }
 
 /* A synchronous RPC ends in its caller, whose wait for the reply is over and filed. */
-static __always_inline void amend_last_wait(struct thread *thread, u32 tid, s32 status)
+static __always_inline void amend_last_wait(struct thread *thread, s32 status)
 {
 	struct rpc_status_event event = {
 		.kind = EVENT_RPC_STATUS,
@@ -208,13 +235,8 @@ static __always_inline void amend_last_wait(struct thread *thread, u32 tid, s32 
 		.tid = thread->wait.key.blocked.task.tid,
 		.status = status,
 	};
-	struct stash_key key = { .tid = tid, .index = thread->call.stashed - 1 };
-	struct wait *stashed = thread->wait.flags & WAIT_STASHED ?
-				       bpf_map_lookup_elem(&stashed_waits, &key) :
-				       NULL;
 
-	if (stashed)
-		set_status(stashed, status);
+	set_status(&thread->wait, status);
 	if (thread->wait.flags & WAIT_REPORTED)
 		emit(&event, sizeof(event));
 }
@@ -242,7 +264,7 @@ int on_rpc_end(u64 *ctx)
 		if (asks_to_back_off(status))
 			thread->wait.key.backoff_status = status;
 	} else if (thread->wait.rpc.started_ns == RPC_READ(rpc_task, rpc, tk_start)) {
-		amend_last_wait(thread, tid, status);
+		amend_last_wait(thread, status);
 	}
 	return 0;
 }

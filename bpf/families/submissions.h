@@ -10,6 +10,27 @@
 /* By rpc_task. An entry is overwritten when its memory is next used, since an RPC may end twice. */
 MAP(submissions, LRU_HASH, 1, u64, struct submission);
 
+static __always_inline struct rpc_xprt *transport_of(u64 rpc)
+{
+	return RPC_READ(rpc_task, rpc, tk_xprt) ?:
+		       RPC_READ(rpc_clnt, RPC_READ(rpc_task, rpc, tk_client), cl_xprt);
+}
+
+static __always_inline u64 server_id(u64 rpc)
+{
+	return text_id((u64)RPC_READ(rpc_xprt, transport_of(rpc), servername));
+}
+
+/* Procedures are constants of their module, so the address is enough to know one by. */
+static __always_inline u64 op_id(u64 rpc)
+{
+	u64 procedure = (u64)RPC_READ(rpc_message, rpc + rpc_layout.rpc_task.tk_msg, rpc_proc);
+	u64 question = mix(EVENT_RPC, procedure);
+
+	return recall(question) ?:
+		       remember(question, text_id((u64)RPC_READ(rpc_procinfo, procedure, p_name)));
+}
+
 /* Arguments are a handle or start with one, in NFSv4 after the session's part. */
 static __always_inline bool has_handle_of(u64 rpc, u64 inode)
 {
@@ -54,13 +75,14 @@ int on_rpc_begin(u64 *ctx)
 		return 0;
 	struct submission *submission = &scratch->submission;
 	struct task_struct *task = running_task();
-	bool is_kernel = TASK_FIELD(task, flags) & PF_KTHREAD;
+	bool is_kernel = READ_FIELD(config.typed_helpers, task, flags) & PF_KTHREAD;
 	struct thread *thread = is_kernel ? NULL : current_thread_if_selected();
 
 	*submission = (struct submission){ .flags = is_kernel ? SUBMITTED_BY_KERNEL : 0 };
 	if (thread && enter_call(SLOT_RPC, scratch, thread, false)) {
-		submission->flags = SUBMITTED_BY_SELECTED |
-				    (TASK_FIELD(task, nameidata) ? SUBMITTED_IN_WALK : 0);
+		submission->flags =
+			SUBMITTED_BY_SELECTED |
+			(READ_FIELD(config.typed_helpers, task, nameidata) ? SUBMITTED_IN_WALK : 0);
 		submission->call_start_ns = thread->call.start_ns;
 		submission->call_site = thread->call_site;
 		submission->task = thread->call.task;
@@ -71,7 +93,12 @@ int on_rpc_begin(u64 *ctx)
 			describe_subject(ctx, scratch, submission);
 		thread->call.file = submission->file ?: thread->call.file;
 	}
-	bpf_map_update_elem(&submissions, &rpc, submission, BPF_ANY);
+	struct submission *earlier = bpf_map_lookup_elem(&submissions, &rpc);
+
+	if (earlier)
+		*earlier = *submission;
+	else
+		bpf_map_update_elem(&submissions, &rpc, submission, BPF_ANY);
 	return 0;
 }
 
@@ -85,12 +112,7 @@ static __always_inline void report_rpc(u64 rpc, s32 status, struct submission *s
 
 	if (!request)
 		return;
-	const struct rpc_procinfo *procedure =
-		RPC_READ(rpc_message, rpc + rpc_layout.rpc_task.tk_msg, rpc_proc);
-	u64 op = text_id((u64)RPC_READ(rpc_procinfo, procedure, p_name));
-	u64 server = is_slow ? text_id((u64)RPC_READ(rpc_xprt, RPC_READ(rpc_task, rpc, tk_xprt),
-						     servername)) :
-			       0;
+	u64 op = op_id(rpc), server = is_slow ? server_id(rpc) : 0;
 	struct rpc_event *event = has_spare_room() ? reserve(EVENT_RPC, sizeof(*event)) : NULL;
 
 	if (!event) {

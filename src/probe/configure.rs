@@ -9,6 +9,7 @@ use super::sys::types::{self, comm_pattern, scratch_slot};
 use super::syscalls;
 use crate::capture::Scope;
 use crate::host::system;
+use crate::recording::File;
 
 /// Unless pages are larger.
 const KERNEL_STACK_BYTES: u64 = 16 << 10;
@@ -48,6 +49,11 @@ fn settings(config: &mut types::config, plan: &Plan) {
     } as u8;
     config.manager_is_context = matches!(request.purpose, Purpose::Watch).into();
     config.sample_ns = request.sample_ns.unwrap_or(0);
+    // The names of operations are kept until they are forgotten together.
+    config.answers_in_a_generation = match request.query() {
+        Some(_) => u64::MAX,
+        None => File::MOST_ANNOUNCED as u64,
+    };
     config.nfs_details = plan.nfs_details.into();
     config.times_calls = plan.times_calls().into();
     config.reports_rpcs = (plan.times_calls() && matches!(request.purpose, Purpose::Trace)).into();
@@ -107,7 +113,16 @@ fn size_maps(skel: &mut OpenOffwakeSkel, plan: &Plan) -> libbpf_rs::Result<()> {
     maps.scratches.set_max_entries(scratch_slot::SLOT_SPARE.0)?;
     maps.requested.set_max_entries(requested)?;
     maps.chosen.set_max_entries(requested + children)?;
-    maps.threads.set_max_entries(plan.task_capacity)?;
+    for map in [
+        &mut maps.threads,
+        &mut maps.thread_places,
+        &mut maps.free_places,
+    ] {
+        map.set_max_entries(plan.task_capacity)?;
+    }
+    if !plan.traces() {
+        maps.memos.set_max_entries(1)?;
+    }
     maps.awaited_rpcs.set_max_entries(if plan.nfs_details {
         plan.task_capacity
     } else {

@@ -11,7 +11,6 @@ use super::sys::{OffwakeSkel, OpenOffwakeSkel, from_bytes};
 use crate::capture::Dimension;
 
 const RING_BYTES: u32 = 4 << 20;
-const ANNOUNCED_NAMES: u32 = 16384;
 const CALLS_IN_FLIGHT: u32 = 16384;
 const SERVER_THREADS: u32 = 8192;
 
@@ -72,7 +71,6 @@ pub fn before_loading(skel: &mut OpenOffwakeSkel, query: &Query) -> libbpf_rs::R
     }
     maps.scratches.set_max_entries(scratch_slot::SLOTS.0)?;
     maps.events.set_max_entries(RING_BYTES)?;
-    maps.announced.set_max_entries(ANNOUNCED_NAMES)?;
     maps.callers.set_max_entries(CALLS_IN_FLIGHT)?;
     maps.requests.set_max_entries(SERVER_THREADS)?;
     maps.named_ops

@@ -5,7 +5,7 @@ use std::ptr;
 
 use anyhow::Result;
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
-use libbpf_rs::{OpenObject, ProgramType};
+use libbpf_rs::{MapCore, MapFlags, OpenObject, ProgramType};
 
 use super::attach::Links;
 use super::family::{FAMILIES, Family, Hook, counter};
@@ -81,6 +81,9 @@ impl Families {
         }
         self.chosen = chosen;
         let skel = skel.load()?;
+        for place in 0..plan.task_capacity {
+            (skel.maps.free_places).update(&[], &place.to_ne_bytes(), MapFlags::ANY)?;
+        }
         if plan.request.query().is_some() {
             configure_operations::after_loading(&skel)?;
         }

@@ -32,3 +32,4 @@ pub use probes::Probes;
 pub use request::{
     Chosen, CommPattern, Counted, Entry, Purpose, Query, Request, Selection, Threads, Unwind,
 };
+pub use sys::ProgramTimer;

@@ -4,7 +4,7 @@ use super::family::{MARKS, NFSD_FUNCTION, REQUESTS, RPCS};
 use super::load::Families;
 use super::plan::Plan;
 use super::ranges;
-use super::sys::{store, types};
+use super::sys::{raise, store, types};
 use crate::capture::Scope;
 
 const TASK_INTERRUPTIBLE: u64 = 0x1;
@@ -22,8 +22,9 @@ pub fn describe(globals: &mut types::bss, plan: &Plan, families: &Families) {
     for slot in &mut globals.ranges {
         store(slot, ranges.next().unwrap_or_default());
     }
-    let generation = globals.ranges_generation + 1;
-    store(&mut globals.ranges_generation, generation);
+    raise(&mut globals.ranges_generation);
+    // A module's constants may lie where another's did.
+    raise(&mut globals.generation);
     let manager = ranges::function(symbols, "nfs4_run_state_manager");
     store(&mut globals.state_manager_function, manager.start);
     if let Some(layout) = types.client_layout {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bytemuck::bytes_of;
+use libbpf_rs::libbpf_sys::bpf_prog_info;
 use libbpf_rs::skel::Skel;
 use libbpf_rs::{Iter, Link, MapCore, MapFlags};
 
@@ -23,7 +24,7 @@ use super::request::{Chosen, Purpose, Request};
 use super::stack_memos::StackMemos;
 use super::stream::Stream;
 use super::sys::types::{self, census, event_kind, loss_id, window_state};
-use super::sys::{OffwakeSkel, from_bytes, load, recursion_misses, store};
+use super::sys::{self, OffwakeSkel, from_bytes, load, raise, store};
 use super::tables::{self, Turns};
 use crate::host::system::{KernelClock, count_modules};
 use crate::recording::{KernelSymbols, Record, StackLayout};
@@ -68,6 +69,7 @@ pub struct Probes {
 impl Probes {
     pub fn attach(request: &Request) -> Result<Self> {
         const UNMAPPED: &str = "this kernel can't map BPF globals; Linux 5.10 or later is needed";
+        sys::return_large_blocks();
         let plan = Plan::new(HostFacts::gather(&wanted_types(request)), request.clone())?;
         let (families, mut skel) = Families::load(&plan)?;
         let iterator = (request.query().is_none()).then(|| skel.progs.take_census.attach());
@@ -298,11 +300,11 @@ impl Probes {
 
     fn drain_sums(&mut self) -> Result<()> {
         let maps = &self.skel.maps;
+        let is_open = self.globals.window_state == window_state::WINDOW_OPEN.0;
         let (kind, tables) = match self.plan.request.query() {
-            Some(query)
-                if query.streams && self.globals.window_state == window_state::WINDOW_OPEN.0 =>
-            {
-                return Ok(());
+            Some(query) if is_open && query.streams => return Ok(()),
+            None if is_open && load(&self.globals.has_new_pairs) == 0 => {
+                return self.stream.catch_up();
             }
             Some(_) => (
                 event_kind::EVENT_OPERATION_SUMS,
@@ -313,10 +315,13 @@ impl Probes {
                 [&maps.active_pairs, &maps.even_pairs, &maps.odd_pairs],
             ),
         };
-        // The swap takes effect at once but returns late, so the count is reset before it.
+        // The swap takes effect at once but returns late, so these are reset before it.
+        store(&mut self.globals.has_new_pairs, 0);
         store(&mut self.globals.entries_added, 0);
         let mut event = Vec::from(u64::from(kind.0).to_ne_bytes());
-        (self.turns.drain(tables, &mut event)).context("cannot read the sums")?;
+        // A pair's key is only a hash of its value.
+        let with_keys = kind != event_kind::EVENT_PAIR_SUMS;
+        (self.turns.drain(tables, with_keys, &mut event)).context("cannot read the sums")?;
         // The ring has the stacks and names that the sums refer to.
         self.stream.catch_up()?;
         self.stream.add(&event);
@@ -334,7 +339,8 @@ impl Probes {
             return Vec::new();
         }
         // A key comes twice if the one before it is deleted meanwhile.
-        let tids = BTreeSet::from_iter(maps.threads.keys().map(|key| from_bytes::<u32>(&key)));
+        let tids =
+            BTreeSet::from_iter(maps.thread_places.keys().map(|key| from_bytes::<u32>(&key)));
         Vec::from_iter(
             tids.into_iter()
                 .filter(|&tid| gate[tid as usize % gate.len()] != 0),
@@ -355,12 +361,20 @@ impl Probes {
         Ok(())
     }
 
+    fn sum_over_programs(&self, figure: impl Fn(bpf_prog_info) -> u64) -> u64 {
+        let loaded = (self.skel.object().progs()).filter(|program| program.autoload());
+        (loaded.map(|program| figure(sys::program_info(program.as_fd())))).sum()
+    }
+
+    /// Rises only while a `ProgramTimer` lives.
+    pub fn run_time(&self) -> Duration {
+        Duration::from_nanos(self.sum_over_programs(|info| info.run_time_ns))
+    }
+
     fn add_tick(&self, end_ns: u64) {
         let mut counters = load(&self.globals.counters);
         let skipped = &mut counters.losses[loss_id::LOSS_PROBE_SKIPPED.0 as usize].count;
-        for program in (self.skel.object().progs()).filter(|program| program.autoload()) {
-            *skipped += recursion_misses(program.as_fd());
-        }
+        *skipped += self.sum_over_programs(|info| info.recursion_misses);
         let kind = event_kind::EVENT_TICK.0.into();
         self.stream.add(bytes_of(&types::tick_event {
             kind,
@@ -407,13 +421,11 @@ impl Probes {
         self.memos = StackMemos::default();
         store(&mut self.globals.has_stack_memos, 0);
         // In this order, since an entry of each stands for entries of the one before.
-        let (maps, generation) = (&self.skel.maps, self.globals.generation.wrapping_add(1));
-        store(&mut self.globals.generation, generation);
-        [&maps.stacks, &maps.resolved_user_stacks, &maps.stack_memos]
-            .into_iter()
-            .for_each(tables::clear);
-        let generation = self.globals.ranges_generation.wrapping_add(1);
-        store(&mut self.globals.ranges_generation, generation);
+        raise(&mut self.globals.generation);
+        tables::clear(&self.skel.maps.stacks);
+        tables::clear(&self.skel.maps.stack_memos);
+        raise(&mut self.globals.generation);
+        raise(&mut self.globals.ranges_generation);
         Ok(())
     }
 }

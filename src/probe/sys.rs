@@ -6,9 +6,11 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use bytemuck::{Pod, Zeroable};
+use libbpf_rs::MapCore;
 use libbpf_rs::libbpf_sys::{
-    PERF_COUNT_SW_CPU_CLOCK, PERF_FLAG_FD_CLOEXEC, PERF_TYPE_SOFTWARE, bpf_prog_get_info_by_fd,
-    bpf_prog_info, perf_event_attr,
+    BPF_STATS_RUN_TIME, PERF_COUNT_SW_CPU_CLOCK, PERF_FLAG_FD_CLOEXEC, PERF_TYPE_SOFTWARE,
+    bpf_enable_stats, bpf_map_lookup_and_delete_batch, bpf_prog_get_info_by_fd, bpf_prog_info,
+    perf_event_attr,
 };
 
 #[allow(clippy::all)]
@@ -54,12 +56,75 @@ pub fn store<T: Copy>(global: &mut T, value: T) {
     unsafe { std::ptr::write_volatile(global, value) }
 }
 
-/// How often the kernel skipped a program that was already running on that CPU; 0 before Linux 5.12.
-pub fn recursion_misses(program: BorrowedFd) -> u64 {
+pub fn raise(generation: &mut u32) {
+    let next = load(generation).wrapping_add(1);
+    store(generation, next);
+}
+
+/// Empties a hash map, and passes on each key and value. libbpf-rs 0.27 takes a short batch for
+/// the last, but the kernel ends one early whenever the next bucket would not fit.
+pub fn drain(map: &impl MapCore, mut each: impl FnMut(&[u8], &[u8])) -> io::Result<()> {
+    const BATCH: usize = 128;
+    let (key_size, value_size) = (map.key_size() as usize, map.value_size() as usize);
+    let (mut keys, mut values) = (vec![0; BATCH * key_size], vec![0; BATCH * value_size]);
+    let mut bucket = 0u32;
+    loop {
+        let (mut first_bucket, mut count) = (bucket, BATCH as u32);
+        // SAFETY: the kernel writes at most `count` keys and values, and one bucket's number.
+        let outcome = unsafe {
+            bpf_map_lookup_and_delete_batch(
+                map.as_fd().as_raw_fd(),
+                (&raw mut first_bucket).cast(),
+                (&raw mut bucket).cast(),
+                keys.as_mut_ptr().cast(),
+                values.as_mut_ptr().cast(),
+                &mut count,
+                std::ptr::null(),
+            )
+        };
+        if outcome != 0 && outcome != -libc::ENOENT {
+            return Err(io::Error::from_raw_os_error(-outcome));
+        }
+        let entries = keys.chunks(key_size).zip(values.chunks(value_size));
+        (entries.take(count as usize)).for_each(|(key, value)| each(key, value));
+        if outcome != 0 {
+            return Ok(());
+        }
+    }
+}
+
+/// What an older kernel does not count is 0, as are recursion misses before Linux 5.12.
+pub fn program_info(program: BorrowedFd) -> bpf_prog_info {
     let (mut info, mut size) = (bpf_prog_info::default(), size_of::<bpf_prog_info>() as u32);
     // SAFETY: the kernel writes at most `size` bytes, and the zeroed value holds no pointer.
     unsafe { bpf_prog_get_info_by_fd(program.as_raw_fd(), &mut info, &mut size) };
-    info.recursion_misses
+    info
+}
+
+/// While this lives, the kernel times every BPF program on the host.
+pub struct ProgramTimer {
+    _switch: OwnedFd,
+}
+
+impl ProgramTimer {
+    /// `None` without CAP_SYS_ADMIN.
+    pub fn start() -> Option<Self> {
+        // SAFETY: the call takes no pointer.
+        let fd = unsafe { bpf_enable_stats(BPF_STATS_RUN_TIME) };
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        let _switch = (fd >= 0).then(|| unsafe { OwnedFd::from_raw_fd(fd) })?;
+        Some(Self { _switch })
+    }
+}
+
+/// Once glibc has freed a large block, it takes blocks of that size from a heap that seldom
+/// shrinks. The kernel's types and symbols would then cost their megabytes for good.
+pub fn return_large_blocks() {
+    // SAFETY: the call takes no pointer, and locks the allocator.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10)
+    };
 }
 
 /// A kprobe's perf event. libbpf would go by name, which several functions may share.

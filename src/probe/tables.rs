@@ -5,6 +5,8 @@ use std::os::fd::AsRawFd;
 use anyhow::Result;
 use libbpf_rs::{MapCore, MapFlags};
 
+use super::sys;
+
 /// Two tables that take turns, so that one can be read while the programs fill the other.
 #[derive(Default)]
 pub struct Turns {
@@ -12,10 +14,11 @@ pub struct Turns {
 }
 
 impl Turns {
-    /// Swaps them, and moves each key and value of the one that was in use to `bytes`.
+    /// Swaps them, and moves each entry of the one that was in use to `bytes`.
     pub fn drain<M: MapCore>(
         &mut self,
         [active, even, odd]: [&M; 3],
+        with_keys: bool,
         bytes: &mut Vec<u8>,
     ) -> Result<()> {
         let (full, empty) = match self.odd_is_active {
@@ -26,15 +29,10 @@ impl Turns {
         let fd = empty.as_fd().as_raw_fd().to_ne_bytes();
         active.update(&0u32.to_ne_bytes(), &fd, MapFlags::ANY)?;
         self.odd_is_active ^= true;
-        // Not in batches: libbpf-rs 0.27 takes a short batch for the last, but the kernel ends one
-        // early whenever the next bucket would not fit.
-        for key in Vec::from_iter(full.keys()) {
-            if let Some(value) = full.lookup(&key, MapFlags::ANY)? {
-                bytes.extend(key.iter().chain(&value));
-            }
-            full.delete(&key)?;
-        }
-        Ok(())
+        Ok(sys::drain(full, |key, value| {
+            bytes.extend(if with_keys { key } else { &[] });
+            bytes.extend(value);
+        })?)
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 
-use ahash::AHashSet;
+use ahash::{AHashMap, AHashSet};
 
 use super::digest::{Digest, window_of};
 use crate::capture::{Capture, Loss, LossKind, Meta, OpenLatency, ServerState, Totals};
 use crate::recording::{
     Binary, Call, Counters, Id, Pair, Record, Side, StackRef, TimelineItem, Wait,
 };
-use crate::symbolize::Dictionary;
+use crate::symbolize::{Dictionary, Files};
 
 /// Sums, waits and calls in the whole history: about 15 MB.
 const MAX_ENTRIES: usize = 50_000;
@@ -20,7 +20,8 @@ const TICKS_BEFORE_SWEEP: u32 = 2;
 pub struct Second {
     /// On the kernel's monotonic clock.
     pub end_ns: u64,
-    /// The waits that ended in it, each whole. Losses and open latency are this second's alone.
+    /// The waits that ended in it, each whole, though quick ones only in outline. Losses and open
+    /// latency are this second's alone.
     pub ended: Capture,
     /// The waits in progress at its end, each with its length so far.
     pub blocked: Capture,
@@ -40,16 +41,9 @@ struct Stretch {
     trimmed: Option<[Loss; 2]>,
 }
 
-fn id_of(stack: StackRef) -> Id {
-    match stack {
-        StackRef::Known(id) => id,
-        _ => 0,
-    }
-}
-
 fn ids_in_pair(pair: &Pair) -> impl Iterator<Item = Id> + use<> {
     let of_side = |side: Side| {
-        let stacks = [side.kernel, side.user].map(id_of);
+        let stacks = [side.kernel, side.user].map(StackRef::id);
         (stacks.into_iter()).chain(side.task.map(|task| task.full_name))
     };
     (of_side(pair.blocked).chain(of_side(pair.waker))).chain([
@@ -66,7 +60,7 @@ fn ids_in_item(item: &TimelineItem) -> impl Iterator<Item = Id> {
         TimelineItem::ManagerRun(run) => [0, run.task.full_name],
         TimelineItem::Change(event) => [event.server, 0],
         TimelineItem::Rpc(rpc) => [rpc.op, rpc.server],
-        TimelineItem::Request(request) => [request.export, id_of(request.refusal_stack)],
+        TimelineItem::Request(request) => [request.export, request.refusal_stack.id()],
         TimelineItem::QuickRun(_) => [0, 0],
     };
     item.wait()
@@ -149,8 +143,23 @@ impl Stretch {
         ]);
     }
 
-    fn replay(&self, cut_ns: u64, digest: &mut Digest) {
-        digest.add_sums(self.sums.iter().copied());
+    /// The sums, of which the quick ones keep only what decides their cause and their mount.
+    fn outline(&self, slow_ns: u64, files: &Files) -> impl Iterator<Item = (Pair, Totals)> {
+        let mut first_files = AHashMap::new();
+        self.sums.iter().map(move |&(mut pair, totals)| {
+            if totals.longest_ns < slow_ns && pair.lock.is_none() {
+                pair.forget_thread_ids();
+                (pair.blocked.user, pair.waker.user) = Default::default();
+                if let Some(file) = files.peek(pair.file) {
+                    let mount = (file.device, &*file.mount_point);
+                    pair.file = *first_files.entry(mount).or_insert(pair.file);
+                }
+            }
+            (pair, totals)
+        })
+    }
+
+    fn replay_items(&self, cut_ns: u64, digest: &mut Digest) {
         (self.items.iter()).for_each(|item| add_from(cut_ns, item.clone(), digest));
         digest.losses.extend(self.trimmed.into_iter().flatten());
     }
@@ -241,8 +250,8 @@ impl Recent {
                 }
                 self.second = Second {
                     end_ns,
-                    ended: self.build(self.past.len() - 1, None, names, meta),
-                    blocked: self.build(self.past.len(), Some(0), names, meta),
+                    ended: self.outline_latest(names, meta),
+                    blocked: self.build(self.past.len(), 0, names, meta),
                     server: None,
                 };
                 self.shrink(names, meta.slow_ns);
@@ -286,22 +295,39 @@ impl Recent {
         self.past.push_back(Stretch { end_ns, ..ended });
     }
 
-    /// The stretches from `first` on. With `cut_ns`, also what is unfinished, and nothing earlier.
-    fn build(
-        &self,
-        first: usize,
-        cut_ns: Option<u64>,
-        names: &mut Dictionary,
-        whole: &Meta,
-    ) -> Capture {
-        let (end_ns, mut digest) = (self.pending.start_ns, Digest::default());
+    /// The stretches from `first` on and what is unfinished, with nothing from before `cut_ns`.
+    fn build(&self, first: usize, cut_ns: u64, names: &mut Dictionary, whole: &Meta) -> Capture {
+        let mut digest = Digest::default();
         for stretch in self.past.range(first..) {
-            stretch.replay(cut_ns.unwrap_or(0), &mut digest);
-            if stretch.end_ns < end_ns {
+            digest.add_sums(stretch.sums.iter().copied());
+            stretch.replay_items(cut_ns, &mut digest);
+            if stretch.end_ns < self.pending.start_ns {
                 digest.end_slice(stretch.end_ns, whole.slow_ns, &mut names.files);
             }
         }
-        cut_ns.inspect(|&cut_ns| self.unfinished.replay(cut_ns, &mut digest));
+        digest.add_sums(self.unfinished.sums.iter().copied());
+        self.unfinished.replay_items(cut_ns, &mut digest);
+        self.finish(first, digest, names, whole)
+    }
+
+    /// Naming every pair each second would cost more than recording it.
+    fn outline_latest(&self, names: &mut Dictionary, whole: &Meta) -> Capture {
+        let mut digest = Digest::default();
+        if let Some(latest) = self.past.back() {
+            digest.add_sums(latest.outline(whole.slow_ns, &names.files));
+            latest.replay_items(0, &mut digest);
+        }
+        self.finish(self.past.len() - 1, digest, names, whole)
+    }
+
+    fn finish(
+        &self,
+        first: usize,
+        mut digest: Digest,
+        names: &mut Dictionary,
+        whole: &Meta,
+    ) -> Capture {
+        let end_ns = self.pending.start_ns;
         digest.end_slice(end_ns, whole.slow_ns, &mut names.files);
         let opening = self
             .past
@@ -318,7 +344,7 @@ impl Recent {
         let first = (self.past).partition_point(|stretch| stretch.end_ns <= since_ns);
         let first = first.min(self.past.len().saturating_sub(1));
         let cut_ns = self.past.get(first).map_or(0, |first| first.start_ns);
-        let mut capture = self.build(first, Some(cut_ns), names, whole);
+        let mut capture = self.build(first, cut_ns, names, whole);
         if cut_ns > since_ns.max(whole.start_monotonic_ns) {
             let note = "The recorder had no room for the seconds before this window.";
             capture.meta.notes.push(note.into());
@@ -350,9 +376,12 @@ impl Recent {
         }
 
         let all = || self.past.iter().chain([&self.pending, &self.unfinished]);
-        (names.files).keep_only(&all().flat_map(Stretch::files).collect());
         self.sweep_in = self.sweep_in.map(|ticks| ticks - 1);
-        if self.sweep_in.take_if(|ticks| *ticks == 0).is_some() {
+        let sweeps = self.sweep_in.take_if(|ticks| *ticks == 0).is_some();
+        if sweeps || names.files.have_piled_up() {
+            (names.files).keep_only(&all().flat_map(Stretch::files).collect());
+        }
+        if sweeps {
             let mut unused = std::mem::take(&mut self.stale);
             for id in all().flat_map(Stretch::ids) {
                 unused.remove(&id);

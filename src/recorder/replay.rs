@@ -86,7 +86,7 @@ pub struct Replay {
 }
 
 pub fn parent(path: &str) -> &str {
-    path.rfind('/').map_or(path, |slash| &path[..slash.max(1)])
+    memchr::memrchr(b'/', path.as_bytes()).map_or(path, |slash| &path[..slash.max(1)])
 }
 
 fn rounded_down(bytes: u32) -> u32 {

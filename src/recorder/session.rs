@@ -1,5 +1,8 @@
 //! The one recording loop: passes the probes' records to the history, a second at a time.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -31,6 +34,12 @@ const HISTORY_FAILED: &str = "naming the stacks failed; please report this";
 /// Something for the history's thread to do.
 type Work = Box<dyn FnOnce(&mut History) + Send>;
 
+/// Work is sent in batches, since each message may cost a wakeup.
+enum Task {
+    Add(Record),
+    Do(Work),
+}
+
 pub struct Recorder {
     probes: Probes,
     /// `None` where no root cause is sought, or the caller gathers the evidence.
@@ -38,7 +47,9 @@ pub struct Recorder {
     request: Request,
     /// Too many to pass on one by one.
     quick_runs: QuickRuns,
-    work: Sender<(u32, Work)>,
+    batches: Sender<(u32, Vec<Task>)>,
+    /// The tasks that have been sent and not yet done.
+    backlog: Arc<AtomicUsize>,
     /// Each with how often names had been forgotten before its stack was reported.
     layouts: Receiver<(u32, StackLayout)>,
     times_forgotten: u32,
@@ -51,8 +62,8 @@ pub struct Recorder {
     failures: Vec<String>,
 }
 
-fn work_for(record: Record) -> Work {
-    match record {
+fn task_for(record: Record) -> Task {
+    Task::Do(match record {
         Record::Snapshot(mut snapshot) => {
             // At once, as the task may wake.
             let base = snapshot.registers.sp;
@@ -79,8 +90,8 @@ fn work_for(record: Record) -> Work {
                 }
             })
         }
-        record => Box::new(|history| history.add(record)),
-    }
+        record => return Task::Add(record),
+    })
 }
 
 fn with_evidence(mut capture: Capture, sampler: &Option<Sampler>) -> Capture {
@@ -104,15 +115,23 @@ impl Recorder {
         // The first look may load a module, which must not happen inside the window.
         sampler.iter().for_each(Sampler::look);
         let mut probes = Probes::attach(request)?;
-        let (work, pending) = crossbeam_channel::unbounded::<(u32, Work)>();
+        let (batches, pending) = crossbeam_channel::unbounded::<(u32, Vec<Task>)>();
+        let backlog = Arc::<AtomicUsize>::default();
+        let undone = backlog.clone();
         let (unwound, layouts) = crossbeam_channel::unbounded();
         let mut history = History::new(request, meta);
         history.listener = listener;
         let keep_history = move || {
-            for (times_forgotten, work) in pending {
-                work(&mut history);
-                for layout in history.take_layouts() {
-                    let _may_have_ended = unwound.send((times_forgotten, layout));
+            for (times_forgotten, batch) in pending {
+                for task in batch {
+                    match task {
+                        Task::Add(record) => history.add(record),
+                        Task::Do(work) => work(&mut history),
+                    }
+                    undone.fetch_sub(1, Relaxed);
+                    for layout in history.take_layouts() {
+                        let _may_have_ended = unwound.send((times_forgotten, layout));
+                    }
                 }
             }
         };
@@ -127,7 +146,8 @@ impl Recorder {
             sampler,
             request: request.clone(),
             quick_runs: QuickRuns::default(),
-            work,
+            batches,
+            backlog,
             layouts,
             times_forgotten: 0,
             forgot_at: now,
@@ -142,13 +162,18 @@ impl Recorder {
     }
 
     /// If the history's thread has panicked, that shows in the next answer.
-    fn send(&self, work: Work) {
-        let _ = self.work.send((self.times_forgotten, work));
+    fn send(&self, batch: Vec<Task>) {
+        if !batch.is_empty() {
+            self.backlog.fetch_add(batch.len(), Relaxed);
+            let _ = self.batches.send((self.times_forgotten, batch));
+        }
     }
 
     fn pass_on(&mut self) {
         let is_watch = matches!(self.request.purpose, Purpose::Watch);
-        for record in self.probes.take_records() {
+        let records = self.probes.take_records();
+        let mut batch = Vec::with_capacity(records.len());
+        for record in records {
             match record {
                 Record::KernelStack(..) | Record::UserStack(..) if is_watch => {
                     self.names_reported += 1
@@ -157,6 +182,7 @@ impl Recorder {
                     self.names_reported += 1
                 }
                 Record::NamesForgotten => {
+                    self.send(std::mem::take(&mut batch));
                     self.times_forgotten += 1;
                     (self.names_reported, self.forgot_at) = (0, Instant::now());
                 }
@@ -177,21 +203,22 @@ impl Recorder {
                 }
                 Record::Tick { .. } => {
                     for run in self.quick_runs.take() {
-                        self.send(work_for(Record::Finished(TimelineItem::QuickRun(run))));
+                        batch.push(Task::Add(Record::Finished(TimelineItem::QuickRun(run))));
                     }
                 }
                 _ => {}
             }
-            self.send(work_for(record));
+            batch.push(task_for(record));
         }
+        self.send(batch);
     }
 
     fn has_room(&self) -> bool {
-        self.work.len() < MAX_BACKLOG_WITH_SNAPSHOTS
+        self.backlog.load(Relaxed) < MAX_BACKLOG_WITH_SNAPSHOTS
     }
 
     fn poll(&mut self, patience: Duration) -> Result<()> {
-        if self.work.len() >= MAX_BACKLOG {
+        if self.backlog.load(Relaxed) >= MAX_BACKLOG {
             thread::sleep(patience);
             return Ok(());
         }
@@ -268,9 +295,8 @@ impl Recorder {
         question: impl FnOnce(&mut History) -> T + Send + 'static,
     ) -> Receiver<T> {
         let (answer, answers) = crossbeam_channel::bounded(1);
-        self.send(Box::new(move |history| {
-            drop(answer.send(question(history)))
-        }));
+        let work = move |history: &mut History| drop(answer.send(question(history)));
+        self.send(vec![Task::Do(Box::new(work))]);
         answers
     }
 

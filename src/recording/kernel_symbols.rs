@@ -83,15 +83,29 @@ fn tag(name: &str) -> u8 {
     stem.fold(0, |tag, byte| tag.rotate_left(3) ^ byte)
 }
 
+/// Eight digits at a time, since `from_str_radix` takes a third of the time to read the file.
+fn hexadecimal(digits: &[u8; 16]) -> u64 {
+    let letters = u128::from_be_bytes(*digits);
+    let [high, low] = [letters >> 64, letters].map(|letters| {
+        const ONES: u64 = 0x0101_0101_0101_0101;
+        let letters = letters as u64;
+        let nibbles = (letters & (ONES * 0xf)) + (letters >> 6 & ONES) * 9;
+        let bytes = (nibbles | nibbles >> 4) & 0x00ff_00ff_00ff_00ff;
+        let halves = (bytes | bytes >> 8) & 0x0000_ffff_0000_ffff;
+        (halves | halves >> 16) & 0xffff_ffff
+    });
+    high << 32 | low
+}
+
 impl KernelSymbols {
     pub fn parse(mut kallsyms: impl BufRead) -> io::Result<Self> {
         let mut symbols = Self {
             modules: vec![String::new()],
             ..Self::default()
         };
-        let mut line = String::new();
-        while kallsyms.read_line(&mut line)? > 0 {
-            symbols.add(&line);
+        let mut line = Vec::new();
+        while kallsyms.read_until(b'\n', &mut line)? > 0 {
+            symbols.add(line.trim_ascii_end());
             line.clear();
         }
         symbols.entries.sort_by_key(|entry| entry.address);
@@ -100,19 +114,18 @@ impl KernelSymbols {
     }
 
     /// A line reads `ffffffffc06a9ed0 t nfs4_atomic_open\t[nfsv4]`.
-    fn add(&mut self, line: &str) -> Option<()> {
-        let (address, kind, rest) = (
-            line.get(..16)?,
-            line.get(17..18)?,
-            line.get(19..)?.trim_end(),
-        );
-        if !matches!(kind, "t" | "T" | "w" | "W") {
+    fn add(&mut self, line: &[u8]) -> Option<()> {
+        let (&[ref address @ .., _, kind, _], rest) = line.split_first_chunk::<19>()?;
+        if !matches!(kind, b't' | b'T' | b'w' | b'W') {
             self.variables
-                .extend(VARIABLES.iter().find(|name| **name == rest));
+                .extend(VARIABLES.iter().find(|name| name.as_bytes() == rest));
             return None;
         }
+        let rest = str::from_utf8(rest).ok()?;
         let (name, module) = match rest.strip_suffix(']') {
-            Some(rest) => rest.split_once("\t[")?,
+            Some(rest) => rest
+                .rsplit_once('[')
+                .map(|(name, module)| (name.trim_ascii_end(), module))?,
             None => (rest, ""),
         };
         // Padding before a function, and BPF code, which comes and goes.
@@ -128,7 +141,7 @@ impl KernelSymbols {
             self.modules.push(module.into());
         }
         self.entries.push(Entry {
-            address: u64::from_str_radix(address, 16).ok()?,
+            address: hexadecimal(address),
             name_start: self.names.len().try_into().ok()?,
             name_length: name.len().try_into().ok()?,
             module: (self.modules.len() - 1).try_into().ok()?,

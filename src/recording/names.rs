@@ -36,6 +36,16 @@ pub enum StackRef {
     Known(Id),
 }
 
+impl StackRef {
+    /// 0 unless it is known.
+    pub fn id(self) -> Id {
+        match self {
+            Self::Known(id) => id,
+            _ => 0,
+        }
+    }
+}
+
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct File {
     pub path: String,
@@ -47,6 +57,9 @@ pub struct File {
 }
 
 impl File {
+    /// After this many others, the programs announce a file again when they next meet it.
+    pub const MOST_ANNOUNCED: usize = 8192;
+
     /// Of a mount that is being made or undone. Its source may be unknown.
     pub fn of_mount_point(target: String, source: String) -> Self {
         Self {

@@ -1,5 +1,7 @@
 //! Waits, and what goes with them on a timeline. Times are the kernel's CLOCK_MONOTONIC.
 
+use std::hash::{Hash, Hasher};
+
 use super::names::{Id, StackRef};
 use super::requests::ServedRequest;
 use crate::capture::{self, LockKind, Role, Rpc, RpcStage, Totals, WakerKind};
@@ -77,7 +79,7 @@ pub struct Side {
     pub user: StackRef,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Pair {
     /// `None` while the kernel side could not tell, just after an NFS module loaded.
     pub role: Option<Role>,
@@ -91,6 +93,19 @@ pub struct Pair {
     pub backoff: Option<&'static str>,
     pub call: Option<&'static str>,
     pub lock: Option<LockKind>,
+}
+
+/// Of only the fields that mostly differ, since each pair is hashed several times a second.
+impl Hash for Pair {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        for side in [&self.blocked, &self.waker] {
+            let task = side.task.unwrap_or_default();
+            let comm = u128::from_ne_bytes(task.comm) as u64;
+            let stacks = side.kernel.id() ^ side.user.id().rotate_left(1);
+            (stacks ^ task.full_name, comm ^ u64::from(task.tid)).hash(state);
+        }
+        (self.file ^ self.rpc_op).hash(state);
+    }
 }
 
 impl Pair {

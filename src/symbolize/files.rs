@@ -9,8 +9,7 @@ use crate::capture::{Mount, Table};
 use crate::host::mounts::{MountTable, split_source};
 use crate::recording::{File, Id, PathEnd, UnmountedPath};
 
-/// Several times what the kernel side remembers having announced.
-const MAX_RECENT: usize = 10_000;
+const MAX_RECENT: usize = File::MOST_ANNOUNCED * 5 / 4;
 const MAX_KEPT: usize = 5_000;
 const MAX_KEPT_IF_SLOW: usize = 50_000;
 const MAX_MOUNT_TABLES: usize = 16;
@@ -18,11 +17,12 @@ const MAX_MOUNT_TABLES: usize = 16;
 #[derive(Default)]
 pub struct Files {
     kept: AHashMap<Id, File>,
+    last_wanted: usize,
     recent: Generations<File>,
     mounts: Table<Mount>,
     by_device: AHashMap<u32, Mount>,
-    /// The server of each device's latest file.
-    servers: AHashMap<u32, String>,
+    /// The source of each device's latest file.
+    sources: AHashMap<u32, String>,
     hasher: ahash::RandomState,
 }
 
@@ -44,9 +44,14 @@ impl Files {
 
     pub fn add(&mut self, id: Id, file: File) {
         // After an unmount, another server may get the same device.
-        let (server, _) = split_source(&file.source);
-        if self.servers.insert(file.device, server.clone()) != Some(server) {
-            self.read_mounts(&[file.pid]);
+        if self.sources.get(&file.device) != Some(&file.source) {
+            let (server, _) = split_source(&file.source);
+            let before = self.sources.insert(file.device, file.source.clone());
+            let is_listed =
+                (self.by_device.get(&file.device)).is_some_and(|it| it.server == server);
+            if !is_listed && before.is_none_or(|before| split_source(&before).0 != server) {
+                self.read_mounts(&[file.pid]);
+            }
         }
         self.add_recent(id, file);
     }
@@ -123,12 +128,18 @@ impl Files {
         self.kept.get(&id).or_else(|| self.recent.get(id))
     }
 
+    /// Whether `keep_only` is worth its time, which is in proportion to all that are kept.
+    pub fn have_piled_up(&self) -> bool {
+        self.kept.len() > (2 * self.last_wanted).clamp(MAX_KEPT / 2, MAX_KEPT_IF_SLOW / 2)
+    }
+
     /// The others stay for a while, since the kernel side may not announce them again.
     pub fn keep_only(&mut self, wanted: &AHashSet<Id>) {
         let unwanted = self.kept.extract_if(|id, _| !wanted.contains(id));
         for (id, file) in Vec::from_iter(unwanted) {
             self.add_recent(id, file);
         }
+        self.last_wanted = self.kept.len();
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Id> {

@@ -3,6 +3,7 @@
 mod directory;
 mod hook;
 mod http;
+mod own_cost;
 mod saver;
 mod store;
 mod watcher;

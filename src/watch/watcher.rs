@@ -9,6 +9,7 @@ use anyhow::{Result, anyhow};
 
 use super::hook::Hook;
 use super::http;
+use super::own_cost::{self, ProbeCost};
 use super::saver::Saver;
 use super::store::Store;
 use crate::analysis::trigger::{self, Incident, Step, Trigger};
@@ -95,6 +96,7 @@ impl Watcher<'_> {
     fn follow(&mut self, recorder: &mut Recorder, trigger: &mut Trigger) -> Result<()> {
         let (slow_ns, mut kept_from_ns, mut is_over) = (self.settings.slow_ns, 0, false);
         let (mut gaps_told, mut mounts_read_at) = (Vec::new(), None::<Instant>);
+        let mut probe_cost = ProbeCost::default();
         while !is_over {
             for gap in recorder.gaps() {
                 if !gaps_told.contains(gap) {
@@ -129,6 +131,8 @@ impl Watcher<'_> {
                 }
                 self.metrics
                     .update(second.end_ns, &second.ended, &second.blocked);
+                let probe_cpus = probe_cost.advance(recorder.probes());
+                self.metrics.set_own_cost(own_cost::cpu_time(), probe_cpus);
                 page.set(self.metrics.text());
             }
             let history_ns = (trigger.before_ns.saturating_add(slow_ns)).saturating_add(SLACK_NS);

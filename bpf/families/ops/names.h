@@ -28,7 +28,7 @@ __noinline int announce_file(u64 id, u64 dentry, u64 inode_address, u32 pid, u64
 		event->end = PATH_DISCONNECTED;
 		announce(id, event, offsetof(struct path_event, source));
 	}
-	__sync_fetch_and_add(&scratch->users, -1);
+	leave(&scratch->users);
 	return 0;
 }
 

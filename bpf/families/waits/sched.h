@@ -30,8 +30,9 @@ static __always_inline void forget(struct task_struct *task)
 	if (!thread)
 		return;
 	end_overdue_wait(thread, tid);
+	stop_awaiting_rpc(thread);
 	end_call(tid);
-	remove_thread(thread, tid);
+	remove_thread(tid);
 }
 
 /*
@@ -46,7 +47,7 @@ static __always_inline void let_go_if_idle(struct thread *thread, u32 tid, u32 s
 	if (thread->is_kept || suspect_states & TASK_INTERRUPTIBLE)
 		close_gate(thread, tid);
 	else if (sleep_state && !may_be_in_scope(sleep_state, thread))
-		remove_thread(thread, tid);
+		remove_thread(tid);
 }
 
 /* For a switch that begins no wait. A sleep of no interest ends the thread's mark. */
@@ -132,7 +133,8 @@ static __noinline int switch_out(u64 *ctx)
 		end_call_if_left(seen.tid, scratch->syscall.signature);
 	}
 	if (wanted) {
-		make_subject(scratch, task);
+		if (!in_call)
+			make_subject(scratch, task);
 		u64 stack = current_stack_id(ctx, scratch, SIDE_SLEEPER);
 
 		scratch->stack_bottom = as_number(scratch, ctx);
@@ -170,15 +172,26 @@ __noinline int switch_in(u32 tid)
 	return 0;
 }
 
+static __always_inline bool may_be_of_interest(struct task_struct *task)
+{
+	u64 state = state_of(task);
+
+	/* An idle worker's sleep is uninterruptible, and as common as any. */
+	if (state & suspect_states &&
+	    (!(state & TASK_NOLOAD) || suspect_states & TASK_INTERRUPTIBLE))
+		return true;
+	return gate_of(task->pid);
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(u64 *ctx)
 {
-	struct task_struct *prev = (void *)ctx[1], *next = (void *)ctx[2];
-
-	if (state_of(prev) & suspect_states || gate_of(prev->pid) || gate_of(next->pid)) {
+	if (may_be_of_interest((void *)ctx[1]))
 		switch_out(ctx);
-		switch_in(next->pid);
-	}
+	u32 tid = ((struct task_struct *)ctx[2])->pid;
+
+	if (gate_of(tid))
+		switch_in(tid);
 	return 0;
 }
 
@@ -294,11 +307,6 @@ static __noinline int note_waker_by_count(u64 *ctx)
 static __noinline int note_waker_by_frames(u64 *ctx)
 {
 	return note_waker(ctx, 0);
-}
-
-static __always_inline bool may_be_of_interest(struct task_struct *task)
-{
-	return state_of(task) & suspect_states || gate_of(task->pid);
 }
 
 SEC("tp_btf/sched_waking")

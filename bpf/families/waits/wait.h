@@ -14,7 +14,11 @@ volatile u32 nfs_modules_known;
 /* User space answers with a census, which takes snapshots of those who are still asleep. */
 volatile u32 has_new_sleepers;
 
-TABLES_IN_TURN(pairs, struct pair_key, struct pair_total);
+/* Without this, user space leaves the table alone: even an empty one takes time to read. */
+volatile u32 has_new_pairs;
+
+/* By a hash of the key: the kernel's own hashing of so long a key takes five times as long. */
+TABLES_IN_TURN(pairs, u64, struct pair_sum);
 
 static __always_inline bool passes_state_filter(u32 state)
 {
@@ -151,7 +155,9 @@ static __always_inline void describe_wait(u32 slot, struct scratch *scratch, u64
 		scratch->seen.file ?:
 				     id_of_place(slot, scratch,
 					 wait->key.lock_kind == LOCK_MOUNT_POINT ? PLACE_NFS : place);
-	note_holder(wait->held_lock, wait->flags & WAIT_ON_NFS, wait->wanted_lock, wait->key.file);
+	if (wait->held_lock)
+		note_holder(wait->held_lock, wait->flags & WAIT_ON_NFS, wait->wanted_lock,
+			    wait->key.file);
 	identify_subject(scratch, &wait->key.blocked.task);
 }
 
@@ -185,6 +191,7 @@ __noinline int begin_wait(u32 slot, u32 tid, u32 phase, u64 rpc)
 	struct wait *wait = &thread->wait;
 
 	stop_awaiting_rpc(thread);
+	stash_last_wait(thread, tid);
 	*wait = scratch->wait;
 	wait->woke_ns = wait->start_ns;
 	if (phase == PHASE_RUNNABLE)
@@ -209,22 +216,39 @@ __noinline int begin_wait(u32 slot, u32 tid, u32 phase, u64 rpc)
 static __always_inline void add_to_pair(struct pair_key *key, u64 blocked_ns, u64 runqueue_ns,
 					u64 calls)
 {
-	struct pair_total first = { blocked_ns, runqueue_ns, 1, blocked_ns, calls };
+	u64 hash = 0;
 	u32 only = 0;
-	void *pairs = bpf_map_lookup_elem(&active_pairs, &only);
-	struct pair_total *total = pairs ? bpf_map_lookup_elem(pairs, key) : NULL;
 
-	if (total) {
+#pragma unroll
+	for (int i = 0; i < sizeof(*key) / 8; i++)
+		hash = mix(hash, ((u64 *)key)[i]);
+	void *pairs = bpf_map_lookup_elem(&active_pairs, &only);
+	struct pair_sum *sum = pairs ? bpf_map_lookup_elem(pairs, &hash) : NULL;
+
+	if (sum) {
+		struct pair_total *total = &sum->total;
+
 		total->blocked_ns += blocked_ns;
 		total->runqueue_ns += runqueue_ns;
 		total->waits++;
 		total->calls += calls;
 		if (total->longest_ns < blocked_ns)
 			total->longest_ns = blocked_ns;
-	} else if (!pairs || bpf_map_update_elem(pairs, key, &first, BPF_NOEXIST)) {
+		return;
+	}
+	struct scratch *scratch = scratch_in(SLOT_SCHED);
+
+	if (scratch) {
+		scratch->sum.key = *key;
+		scratch->sum.total =
+			(struct pair_total){ blocked_ns, runqueue_ns, 1, blocked_ns, calls };
+	}
+	if (!pairs || !scratch || bpf_map_update_elem(pairs, &hash, &scratch->sum, BPF_NOEXIST)) {
 		bool counts = key->role == ROLE_IN_SCOPE && key->waker_kind != WAKER_RUNNING;
 
 		count_loss(LOSS_PAIR_TABLE_FULL, counts ? blocked_ns : 0);
+	} else if (!has_new_pairs) {
+		has_new_pairs = true;
 	}
 }
 
@@ -334,6 +358,6 @@ __noinline int end_wait(u32 tid, u64 now_ns)
 	    (in_call && now_ns - thread->call.start_ns >= config.slow_ns))
 		report_wait(EVENT_WAIT, wait);
 	else if (in_call)
-		stash_wait(thread, tid);
+		wait->flags |= WAIT_TO_STASH;
 	return 0;
 }

@@ -8,14 +8,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stalls.harness import Run, until
+from stalls.harness import Run, remount, until
 from stalls.programs import TOOL, WORKLOADS, Workload, bcc_offwaketime
 
 from . import work
 from .measure import row, running, status_bytes
 
 CGROUPS = Path("/sys/fs/cgroup")
-MOUNTS = 300
+VERSION, MOUNTS = "4.1", 300
 Work = Callable[[], float]
 NAMES: dict[Work, str] = {
     work.local_open: "Open and close a local file",
@@ -39,6 +39,9 @@ class Cost:
 
 
 def measure(argv: list[str], works: list[Work]) -> Cost:
+    if works[-1] in ON_NFS:
+        # Delegations from earlier work would be returned in the middle of this.
+        remount(VERSION, "hard")
     before_ns = work.busy_ns()
     if not argv:
         return Cost(of={each: each() for each in works}, whole=work.busy_ns() - before_ns)
@@ -57,8 +60,8 @@ def measure(argv: list[str], works: list[Work]) -> Cost:
 
 class Table:
     def __init__(self) -> None:
-        self.on_nfs = measure([], ON_NFS)
         local = measure([], [each for each in NAMES if each not in ON_NFS])
+        self.on_nfs = measure([], ON_NFS)
         self.untraced = self.on_nfs.of | local.of
         print("| Work | Added instructions | Peer | Ratio | Target | |\n|---|---|---|---|---|---|")
 
@@ -137,7 +140,7 @@ def blocked_on_many_mounts(lab: Run) -> None:
 def main() -> None:
     (CGROUPS / "cgroup.subtree_control").write_text("+memory")
     with ExitStack() as undo:
-        lab = Run("bench", "4.1", [], undo)
+        lab = Run("bench", VERSION, [], undo)
         unreachable, path = lab.mount("unreachable", "page", options="hard")
         lab.open_on_server(path)
         work.prepare()

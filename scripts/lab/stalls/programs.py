@@ -49,8 +49,9 @@ def bcc_offwaketime() -> Iterator[list[str]]:
     sh("modprobe", "-a", "nfsv3", "sch_netem", "nf_tables")
     links = Path(tempfile.mkdtemp(), release)
     links.mkdir()
-    (links / "build").symlink_to(f"/usr/src/linux-headers-{release}")
-    (links / "source").symlink_to(f"/usr/src/linux-headers-{release.replace('amd64', 'common')}")
+    sources = Path(os.environ["LAB_HEADERS"], "usr/src")
+    (links / "build").symlink_to(sources / f"linux-headers-{release}")
+    (links / "source").symlink_to(next(sources.glob("*-common")))
     sh("mount", "--bind", links.parent, "/lib/modules")
     try:
         yield ["/usr/bin/python3", "-u", "/usr/sbin/offwaketime-bpfcc"]

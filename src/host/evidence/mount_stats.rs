@@ -29,7 +29,8 @@ fn add_line(stats: &mut MountStats, line: &str) {
         stats.unanswered += sent.saturating_sub(received);
     } else if line.starts_with("\tnfsv4:") {
         stats.state.uses_pnfs = line.contains("pnfs=LAYOUT");
-    } else if let Some((op, fields)) = line.split_once(": ")
+    } else if let Some((op, fields)) = line.split_once(':')
+        && let Some(fields) = fields.strip_prefix(' ')
         && !fields.starts_with("0 ")
     {
         #[rustfmt::skip]
@@ -46,7 +47,8 @@ fn parse(mountstats: &str, table: &MountTable) -> Vec<MountStats> {
     let listed = BTreeMap::from_iter(table.nfs().map(|entry| (&*entry.1.path, entry)));
     let (mut found, mut current) = (BTreeMap::new(), None);
     for line in mountstats.lines() {
-        if let Some((_, rest)) = line.split_once(" mounted on ") {
+        let heading = line.strip_prefix("device ");
+        if let Some((_, rest)) = heading.and_then(|heading| heading.split_once(" mounted on ")) {
             let path = rest
                 .split_once(" with fstype nfs")
                 .filter(|rest| rest.1.contains("statvers"));

@@ -1,10 +1,11 @@
 //! The recorder's metrics, in Prometheus's text format. Their names and labels are stable.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use prometheus::proto::{Bucket, Histogram, Metric, MetricFamily, MetricType};
 use prometheus::{
-    CounterVec, Gauge, GaugeVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder,
+    Counter, CounterVec, Gauge, GaugeVec, IntCounter, IntCounterVec, Opts, Registry, TextEncoder,
     core::Collector,
 };
 use strum::IntoEnumIterator;
@@ -46,6 +47,9 @@ pub struct Metrics {
     pub root_causes: RootCauseCounts,
     losses: IntCounterVec,
     updated: Gauge,
+    own_cpu: Counter,
+    /// Without labels. It has no value until one has been measured.
+    probe_cpus: GaugeVec,
     pub save_failures: IntCounter,
     pub exec_failures: IntCounter,
     ended_ns: BTreeMap<Series, u64>,
@@ -102,7 +106,17 @@ impl Metrics {
             "exec_failures_total",
             "Runs of --exec that failed or were skipped.",
         );
+        let own_cpu = about(
+            "cpu_seconds_total",
+            "The recorder's own CPU time, without its probes.",
+        );
+        let probe_cpus = about(
+            "probe_cpus",
+            "CPUs that the probes kept busy in the latest sampled second.",
+        );
         let metrics = Self {
+            own_cpu: registered(&registry, Counter::with_opts(own_cpu))?,
+            probe_cpus: registered(&registry, GaugeVec::new(probe_cpus, &[]))?,
             blocked: registered(&registry, CounterVec::new(blocked, &by_place))?,
             tasks: registered(&registry, GaugeVec::new(tasks, &by_place))?,
             longest: registered(&registry, GaugeVec::new(longest, &by_place))?,
@@ -166,6 +180,13 @@ impl Metrics {
 
     pub fn count_incident(&self, cause: Cause) {
         self.incidents.with_label_values(&[cause.id()]).inc();
+    }
+
+    pub fn set_own_cost(&self, cpu_time: Duration, probe_cpus: Option<f64>) {
+        (self.own_cpu).inc_by((cpu_time.as_secs_f64() - self.own_cpu.get()).max(0.0));
+        if let Some(cpus) = probe_cpus {
+            self.probe_cpus.with_label_values::<&str>(&[]).set(cpus);
+        }
     }
 
     fn sums(&mut self, capture: &Capture, now_ns: u64) -> BTreeMap<Series, Totals> {

@@ -116,6 +116,8 @@ pub struct Decoder {
     start_ns: u64,
     /// The wall clock at the kernel's time 0.
     boot_unix_ns: i64,
+    /// Reused, since it is large and most events fill little of it.
+    path: Box<types::path_event>,
 }
 
 impl Decoder {
@@ -125,6 +127,7 @@ impl Decoder {
             query,
             start_ns: u64::MAX,
             boot_unix_ns: 0,
+            path: Box::new(from_bytes(&[])),
         }
     }
 
@@ -137,7 +140,6 @@ impl Decoder {
                 self.start_ns,
             )
         };
-        let path = || from_bytes::<types::path_event>(bytes);
         // Every event that explains an id has it second.
         let [_, id] = from_bytes::<[u64; 2]>(bytes);
         Some(match kind_of(bytes) {
@@ -169,9 +171,15 @@ impl Decoder {
                     stack(frames.collect(), event.truncated, End::PointersEnded),
                 )
             }
-            event_kind::EVENT_FILE => Record::File(id, paths::file(&path())),
-            event_kind::EVENT_PATH => Record::Path(id, paths::unmounted(&path())),
-            event_kind::EVENT_BINARY => Record::Binary(paths::binary(&path())),
+            event_kind::EVENT_FILE => {
+                Record::File(id, paths::file(paths::read(bytes, &mut self.path)))
+            }
+            event_kind::EVENT_PATH => {
+                Record::Path(id, paths::unmounted(paths::read(bytes, &mut self.path)))
+            }
+            event_kind::EVENT_BINARY => {
+                Record::Binary(paths::binary(paths::read(bytes, &mut self.path)))
+            }
             event_kind::EVENT_MAPPING => {
                 Record::Mapping(id, snapshots::mapping(&from_bytes(bytes)))
             }
@@ -184,7 +192,9 @@ impl Decoder {
                 Record::Rpc(calls::rpc(&from_bytes(bytes), self.start_ns).into())
             }
             event_kind::EVENT_REQUEST => requests::request(&from_bytes(bytes)),
-            event_kind::EVENT_EXPORT => Record::Export(id, paths::export(&path())),
+            event_kind::EVENT_EXPORT => {
+                Record::Export(id, paths::export(paths::read(bytes, &mut self.path)))
+            }
             event_kind::EVENT_MOUNT_ARGUMENTS => calls::mount_arguments(&from_bytes(bytes)),
             event_kind::EVENT_RPC_STATUS => {
                 let event: types::rpc_status_event = from_bytes(bytes);

@@ -1,6 +1,7 @@
 //! Paths of NFS files and of mapped binaries.
 
 use std::ffi::OsString;
+use std::mem::offset_of;
 use std::os::unix::ffi::OsStringExt;
 
 use crate::capture::Export;
@@ -14,21 +15,33 @@ const REMOTE_MAGICS: [u32; 6] = [
     NFS_MAGIC, 0x65735546, 0xff534d42, 0xfe534d42, 0x00c36400, 0x6b414653,
 ];
 
+/// Reads an event whose unused end has been cut off. Only what could be taken for more is cleared.
+pub fn read<'a>(bytes: &[u8], event: &'a mut path_event) -> &'a path_event {
+    let room = bytemuck::bytes_of_mut(event);
+    let length = bytes.len().min(room.len());
+    let cleared = (length.max(offset_of!(path_event, names)) + 1).min(room.len());
+    room[..length].copy_from_slice(&bytes[..length]);
+    room[length..cleared].fill(0);
+    event
+}
+
 /// Joins the event's names, without the innermost `skip`.
 fn join(event: &path_event, skip: usize) -> Vec<u8> {
-    let names = event
-        .names
-        .split(|&byte| byte == 0)
-        .take_while(|name| !name.is_empty());
-    let names: Vec<_> = names.skip(skip).filter(|name| *name != b"/").collect();
-    let mut path = if path_end(event.end.into()) != path_end::PATH_AT_ROOT {
-        "…".into()
-    } else {
-        Vec::new()
-    };
-    for name in names.iter().rev() {
+    let names = event.names.as_slice();
+    // The list ends at an empty name.
+    let last_end =
+        memchr::memchr_iter(0, names).find(|&end| end == 0 || names.get(end + 1) == Some(&0));
+    let names = &names[..last_end.unwrap_or(names.len())];
+    let kept = (0..skip).fold(names, |names, _| {
+        memchr::memchr(0, names).map_or(&[], |end| &names[end + 1..])
+    });
+    let mut path = Vec::with_capacity(kept.len() + "…/".len());
+    if path_end(event.end.into()) != path_end::PATH_AT_ROOT {
+        path.extend("…".as_bytes());
+    }
+    for name in (kept.rsplit(|&byte| byte == 0)).filter(|name| !matches!(*name, [] | b"/")) {
         path.push(b'/');
-        path.extend(*name);
+        path.extend(name);
     }
     if path.is_empty() { b"/".into() } else { path }
 }
@@ -86,5 +99,34 @@ pub fn binary(event: &path_event) -> Binary {
         size: event.size,
         device: event.device,
         is_remote: REMOTE_MAGICS.contains(&event.fs_magic),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::probe::sys::from_bytes;
+
+    #[test]
+    fn nothing_of_a_longer_path_stays_in_a_shorter_one() {
+        let mut reused: path_event = from_bytes(&[]);
+        for (names, in_mount, path, mount_point) in [
+            (
+                &b"page\0www\0nfs\0mnt\0"[..],
+                2,
+                "/mnt/nfs/www/page",
+                "/mnt/nfs",
+            ),
+            (b"a\0b\0", 2, "/b/a", "/"),
+            (b"/\0", 0, "/", "/"),
+            (b"", 0, "/", "/"),
+        ] {
+            let mut event: path_event = from_bytes(&[]);
+            (event.fs_magic, event.names_in_mount) = (NFS_MAGIC, in_mount);
+            event.end = path_end::PATH_AT_ROOT.0 as u16;
+            let head = &bytemuck::bytes_of(&event)[..offset_of!(path_event, names)];
+            let file = file(read(&[head, names].concat(), &mut reused));
+            assert_eq!((&*file.path, &*file.mount_point), (path, mount_point));
+        }
     }
 }
