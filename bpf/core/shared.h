@@ -340,6 +340,7 @@ enum phase { PHASE_RUNNING, PHASE_ASLEEP, PHASE_RUNNABLE };
  *   waker*, state_*   whoever wakes it, in sched_waking
  *   snapshot*         the census, while it sleeps
  *   hint*, flushes    the entry probes, while it runs; they also set `marked`
+ *   stays_selected    whichever probe first finds it selected
  *   rpc_*             whoever moves its RPC between queues, while it sleeps
  *   serving           a thread of nfsd clears it as it begins a request; its switch-in, and its
  *                     meeting a lease, add to it

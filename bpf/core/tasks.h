@@ -111,7 +111,7 @@ __noinline long hash_workqueue_name(u64 hash, u64 name)
  * Read now, as workers change queues and state managers soon exit. `identity` is a hash of the
  * thread and its comm.
  */
-__noinline long kernel_thread_name(u64 address, u32 flags, u64 identity)
+__noinline long kernel_thread_name(u64 address, u32 flags, u64 identity, u32 comm_is_full)
 {
 	u64 question = identity, workqueue = 0;
 
@@ -128,6 +128,8 @@ __noinline long kernel_thread_name(u64 address, u32 flags, u64 identity)
 			question = hash_workqueue_name(identity, workqueue);
 		}
 	}
+	if (!workqueue && !comm_is_full)
+		return 0;
 	return recall(question) ?: remember(question, spell_kernel_thread(address, workqueue));
 }
 
@@ -208,12 +210,16 @@ static __always_inline void identify_subject(struct scratch *scratch, struct tas
 
 	identify_user_subject(scratch, ident);
 	ident->full_name = 0;
-	/* A comm with room to spare is the whole name, except a worker's. */
-	if (subject->flags & PF_KTHREAD && (subject->flags & PF_WQ_WORKER || ident->comm[14]))
-		ident->full_name = kernel_thread_name(
-			subject->task, subject->flags,
-			mix(mix(mix(subject->task, subject->tid), subject->comm[0]),
-			    subject->comm[1]));
+	bool comm_is_full = ident->comm[sizeof(ident->comm) - 2];
+
+	/* A comm with room to spare is the whole name, except a busy worker's. */
+	if (!(subject->flags & PF_KTHREAD) || !(subject->flags & PF_WQ_WORKER || comm_is_full))
+		return;
+	u64 identity =
+		mix(mix(mix(subject->task, subject->tid), subject->comm[0]), subject->comm[1]);
+
+	ident->full_name =
+		kernel_thread_name(subject->task, subject->flags, identity, comm_is_full);
 }
 
 /* Replaces the subject. */

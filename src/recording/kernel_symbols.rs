@@ -233,6 +233,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn every_digit_counts_in_every_place() {
+        for turn in 0..16 {
+            let number = 0x0123_4567_89ab_cdef_u64.rotate_left(4 * turn);
+            let digits = format!("{number:016x}").into_bytes();
+            assert_eq!(hexadecimal(&digits.try_into().unwrap()), number);
+        }
+    }
+
+    #[test]
     fn addresses_resolve_only_within_a_function() {
         let kallsyms = "\
 000000000001fb40 A __preempt_count

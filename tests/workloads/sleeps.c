@@ -1,6 +1,6 @@
 /*
  * sleeps ROUNDS: two threads pass a word back and forth, by 64 kinds of sleep in turn. Each kind is
- * a channel and a way to wait on it, and has a kernel stack of its own.
+ * a channel and a way to wait on it.
  * Prints the nanoseconds that all took, and how many kinds there were.
  */
 #include "measure.h"

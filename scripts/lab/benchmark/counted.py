@@ -1,5 +1,6 @@
 """Costs in instructions, beside empty programs and bcc. Runs under `guest --cpus counted`."""
 
+import os
 import subprocess
 import tempfile
 import time
@@ -12,7 +13,7 @@ from stalls.harness import Run, remount, until
 from stalls.programs import TOOL, WORKLOADS, Workload, bcc_offwaketime
 
 from . import work
-from .measure import row, running, status_bytes
+from .measure import mapped_file_bytes, row, running
 
 CGROUPS = Path("/sys/fs/cgroup")
 VERSION, MOUNTS = "4.1", 300
@@ -50,7 +51,7 @@ def measure(argv: list[str], works: list[Work]) -> Cost:
     enter = ["/bin/sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$@"', "-"]
     with running([*enter, *argv], rest_s=2) as (tracer, start_s):
         cost = Cost(start_s, of={each: each() for each in works})
-        cost.peak_bytes = status_bytes(tracer.process.pid, "RssFile")
+        cost.peak_bytes = mapped_file_bytes(tracer.process.pid)
     cost.whole = work.busy_ns() - before_ns
     # Linux 5.10 has no such file, and charges no maps to a cgroup.
     peak = group / "memory.peak"
@@ -86,6 +87,7 @@ def cost_of_now() -> tuple[float, float]:
 def bystanders(table: Table, lab: Run, path: Path) -> None:
     """Each scope's cost while another task is blocked in an open."""
     empty = measure([str(WORKLOADS / "empty_probes")], [work.round_trip])
+    os.stat(f"{path.parent}/.")  # Cached, so that no lookup stalls first.
     stuck = lab.task("stuck", path.read_bytes)
     revive = lab.kill_server()
     stuck.release_until_in("nfs4_atomic_open")
@@ -139,6 +141,8 @@ def blocked_on_many_mounts(lab: Run) -> None:
 
 def main() -> None:
     (CGROUPS / "cgroup.subtree_control").write_text("+memory")
+    # From the first cgroup on, every allocation is accounted. The untraced runs must pay that too.
+    (CGROUPS / "first").mkdir()
     with ExitStack() as undo:
         lab = Run("bench", VERSION, [], undo)
         unreachable, path = lab.mount("unreachable", "page", options="hard")
@@ -147,7 +151,11 @@ def main() -> None:
         table = Table()
         watch = [TOOL, "watch", "--dir", "/run/incidents"]
         table.add_to_untraced("`--scope nfs`", [*TRACE, "--scope", "nfs"], {work.local_open: 0.01})
-        targets = {work.local_open: 0.01, work.untar: 0.08, work.import_modules: 0.04}
+        targets: dict[Work, float] = {
+            work.local_open: 0.01,
+            work.untar: 0.08,
+            work.import_modules: 0.04,
+        }
         table.add_to_untraced("`watch`", watch, targets)
         bystanders(table, lab, unreachable)
         with bcc_offwaketime() as bcc:

@@ -1,6 +1,6 @@
 """Measures that both benchmarks use."""
 
-import os
+import re
 import signal
 import time
 from collections.abc import Iterator
@@ -30,14 +30,15 @@ def running(argv: list[str], rest_s: float) -> Iterator[tuple[Tracer, float]]:
         tracer.process.kill()
 
 
-def take_turns() -> None:
-    """On one CPU, and never preempting, a round trip is always two sleeps and two wakeups."""
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-
-
 def status_bytes(pid: int, field: str) -> int:
     return 1024 * int(Path(f"/proc/{pid}/status").read_text().split(f"\n{field}:")[1].split()[0])
+
+
+def mapped_file_bytes(pid: int) -> int:
+    """Unlike RssFile, this is exact, and leaves out BPF's maps, which their cgroup counts."""
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    sizes = re.findall(r" /.*\n(?:.*\n)*?Rss: *(\d+).*\n(?:.*\n)*?Anonymous: *(\d+)", smaps)
+    return 1024 * sum(int(resident) - int(copied) for resident, copied in sizes)
 
 
 def row(work: str, ours: float, peer: str, theirs: float, target: float) -> None:

@@ -4,9 +4,9 @@ import statistics
 import time
 from contextlib import ExitStack
 
-from stalls.programs import TOOL, WORKLOADS, Workload
+from stalls.programs import TOOL, WORKLOADS, Workload, take_turns
 
-from .measure import family, running, status_bytes, take_turns
+from .measure import family, running, status_bytes
 
 ROUND_TRIPS, TURNS = 100_000, 15
 TRACERS = {

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from stalls.harness import LabError, until
-from stalls.programs import TOOL, Workload
+from stalls.programs import TOOL, Workload, take_turns
 
-from .measure import row, running, take_turns
+from .measure import row, running
 
 ROUND_TRIPS, SPIN_S = 10_000, 9
 SCRATCH = Path(tempfile.mkdtemp(dir="/dev/shm"))

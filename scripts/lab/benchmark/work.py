@@ -11,12 +11,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from stalls.harness import EXPORT, MOUNT, sh
-from stalls.programs import Workload
-
-from .measure import take_turns
+from stalls.programs import Workload, take_turns
 
 REPEATS = 3
-ROUND_TRIPS, TURNS_OF_SLEEPS, OPENS = 10_000, 1_920, 1_000
+ROUND_TRIPS, TURNS_OF_SLEEPS, OPENS, LOCAL_OPENS = 10_000, 1_920, 1_000, 20_000
 FILES = MODULES = 100
 # A tracer empties its tables each second.
 DRAIN_S = 1.2
@@ -95,7 +93,9 @@ def openers(path: Path) -> list[Workload]:
 
 
 def local_open() -> float:
-    return per_round(openers(LOCAL_FILE), OPENS)
+    return per_round(
+        (Workload("opener", LOCAL_OPENS, LOCAL_FILE) for _ in range(REPEATS)), LOCAL_OPENS
+    )
 
 
 def mount_many(count: int) -> list[Path]:

@@ -42,6 +42,12 @@ class Workload:
         self.process.wait()
 
 
+def take_turns() -> None:
+    """On one CPU, and never preempting, a round trip is always two sleeps and two wakeups."""
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 @contextmanager
 def bcc_offwaketime() -> Iterator[list[str]]:
     """Yields bcc's command. It compiles against headers that it seeks under /lib/modules."""

@@ -4,11 +4,12 @@ import contextlib
 import mmap
 import os
 import re
+import time
 from pathlib import Path
 
 import pytest
 
-from stalls.harness import EXPORT, KERNEL, rpc_counts
+from stalls.harness import EXPORT, KERNEL, rpc_counts, until
 from support import Watch, near, tracing
 
 DOCUMENTED_KIB = 100 << 10
@@ -76,3 +77,29 @@ def test_a_flood_of_files(files, lab):
     assert trace.json["profile"]["ops"]["LOOKUP"] == lookups >= files + directories
     on_mount_ns = sum(it["blocked_ns"] for it in trace.json["files"] if it["mount"] == "/mnt/nfs")
     assert on_mount_ns == near(trace.json["blocked_ns"], 1e-9)
+
+
+def test_the_recorder_exports_what_it_costs(lab, start):
+    def cost(name):
+        found = re.search(rf"^offwake_nfs_{name} (.*)", watch.metrics(), re.MULTILINE)
+        return found and float(found[1])
+
+    def timed_by_the_kernel_s():
+        fields = Path(f"/proc/{watch.process.pid}/stat").read_text().split()
+        return sum(map(int, fields[13:17])) / os.sysconf("SC_CLK_TCK")
+
+    shares = []
+    for rounds in 0, 10**9:
+        game = start("pingpong", rounds, 1)
+        game.go()
+        watch = Watch(lab.undo, "--listen", 0, "--scope", "all")
+        until("a sample", lambda: time.sleep(0.3) or cost("probe_cpus"))
+        shares.append(cost("probe_cpus"))
+        game.kill()
+        before_s, updated = timed_by_the_kernel_s(), cost("cpu_seconds_total")
+        until("an update", lambda was=updated: time.sleep(0.3) or cost("cpu_seconds_total") > was)
+        time.sleep(1.5)
+        assert before_s <= cost("cpu_seconds_total") <= timed_by_the_kernel_s() + 0.04
+        assert watch.stop() == 0
+    idle, busy = shares
+    assert 3 * idle < busy < os.cpu_count()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stalls.harness import EXPORT, MOUNT, Tracer, until
 from stalls.programs import TOOL
-from support import Watch, report_of
+from support import Watch, report_of, tracing
 
 
 def helpers_writing():
@@ -82,3 +82,19 @@ def test_a_recorder_without_room_says_so_at_once(lab, start, undo):
     start("idlers", 40, path)
     watch.until_said("A stall could go unseen")
     assert b"raise --task-storage-size" in watch.stderr and not watch.captures()
+
+
+def test_each_of_hundreds_of_rpcs_in_flight_is_followed_to_its_reply(lab, start):
+    """So many that some share a slot of the probes' index."""
+    paths = lab.mount(*(f"page{number}" for number in range(300)))
+    crowd = start("opener", 1, *paths)
+    with tracing("-p", crowd.pid, ends_itself=True) as trace:
+        lab.slow_network(400)
+        crowd.finish()
+    pairs, rpcs = trace.capture["pairs"], {}
+    for wait in trace.capture["waits"]:
+        pair = pairs[wait["pair"]]
+        if pair.get("rpc", {}).get("op") == "OPEN":
+            rpcs[pair["file"]] = wait["rpc"]
+    unanswered = [rpc for rpc in rpcs.values() if rpc.get("round_trip_ns", 0) < 400e6]
+    assert len(rpcs) == 300 and (not unanswered or "probe-skipped" in trace.json["losses"])
