@@ -1,7 +1,7 @@
 //! The losses and the forgetting that no workload can bring about at will.
 
 use super::history::History;
-use crate::capture::{LossKind, Meta, Role, RpcStage, Totals, WakerKind};
+use crate::capture::{Capture, LossKind, Meta, Role, RpcStage, Totals, WakerKind};
 use crate::probe::{Purpose, Request};
 use crate::recording::{Counters, File, Id, Pair, Record, Side, StackRef, Task};
 
@@ -127,7 +127,30 @@ fn the_history_forgets_only_files_that_are_neither_in_it_nor_announced_again() {
         .chain([Record::NamesForgotten, file(announced_again)])
         .chain([tick(200, &[]), tick(300, &[])].into_iter().flatten())
         .chain(tick(400, &[in_history, announced_again, unused]));
-    let files = history(Purpose::Watch, records).take_second(0).ended.files;
+    let files = history(Purpose::Watch, records).capture(Some(300)).files;
     let paths = Vec::from_iter(files.iter().map(|file| &*file.path));
     assert_eq!(paths, ["/m/1", "/m/2"]);
+}
+
+#[test]
+fn a_seconds_outline_keeps_each_mounts_time_and_an_incident_every_file() {
+    let elsewhere = File {
+        path: "/n/4".into(),
+        mount_point: "/n".into(),
+        source: "s:/n".into(),
+        ..File::default()
+    };
+    let mut sums = Vec::from_iter((1..=4).map(|id| sum(WakerKind::Softirq, id)));
+    (sums[2].1.blocked_ns, sums[2].1.longest_ns) = (1000, 1000);
+    let files = (1..=3).map(file).chain([Record::File(4, elsewhere)]);
+    let mut history = history(Purpose::Watch, files.chain(tick(2000, sums)));
+    let by_file = |capture: Capture| {
+        let path = |file: Option<usize>| capture.files[file.unwrap()].path.clone();
+        let pairs = capture.pairs.iter();
+        Vec::from_iter(pairs.map(|it| format!("{} {}", path(it.file), it.totals.blocked_ns)))
+    };
+    let outline = by_file(history.take_second(0).ended);
+    assert_eq!(outline, ["/m/1 60", "/m/3 1000", "/n/4 30"]);
+    let incident = by_file(history.capture(Some(0)));
+    assert_eq!(incident, ["/m/1 30", "/m/2 30", "/m/3 1000", "/n/4 30"]);
 }
