@@ -11,6 +11,7 @@ use crate::recording::{Binary, CodeSource, End, Id, Stack, StackCopy, UserFrame}
 
 const USUAL_DWARF_BYTES: u64 = 32 << 20;
 const LARGE_DWARF_BYTES: u64 = 512 << 20;
+const LIBC_NAMES: [&str; 4] = ["libc.so", "libc-", "ld-linux", "ld-2."];
 /// A stack with one of these among its outermost frames lacks nothing of the program's.
 #[rustfmt::skip]
 const FIRST_FUNCTIONS: &[&str] = &[
@@ -43,8 +44,8 @@ impl Module {
     fn max_dwarf_bytes(&self, effort: Effort) -> u64 {
         let name = std::path::Path::new(&self.binary.path).file_name();
         let name = name.unwrap_or_default().as_encoded_bytes();
-        // It is in every stack, where its lines seldom tell anything.
-        let is_libc = name.starts_with(b"libc.so") || name.starts_with(b"libc-");
+        // It and its loader are in every program, and their lines seldom tell anything.
+        let is_libc = (LIBC_NAMES.iter()).any(|start| name.starts_with(start.as_bytes()));
         match effort.reads_large_dwarf {
             _ if self.has_bad_dwarf || is_libc && !effort.reads_libc_dwarf => 0,
             true => LARGE_DWARF_BYTES,
