@@ -70,7 +70,11 @@ def assert_refused(result, *words):
 
 def own_losses(report):
     """But for the kernel's skips, where no program can prevent them."""
-    return report["losses"].keys() - ({"probe-skipped"} if SKIPS_PROBES else set())
+    losses = dict(report["losses"])
+    skips = losses.pop("probe-skipped", 0) if SKIPS_PROBES else 0
+    if losses.get("rpcs-uncounted", 0) <= skips:  # A skip can hide who sent one RPC.
+        losses.pop("rpcs-uncounted", None)
+    return set(losses)
 
 
 def other_notes(report):

@@ -135,7 +135,8 @@ def test_log_streams_a_slow_open_while_tracing(lab):
         until("the log line", lambda: trace.tracer.stdout)
     (line,) = map(json.loads, trace.stdout.splitlines())
     assert (line["pid"], line["file"], line["result"]) == (reader.pid, str(missing), "ENOENT")
-    assert line["waits"][-1]["rpc"]["status"] == "ENOENT"
+    # Under PREEMPT_RT a wait for a spinlock may follow.
+    assert [wait["rpc"] for wait in line["waits"] if wait["rpc"]][-1]["status"] == "ENOENT"
     assert trace.json["open_latency"]["opens"] == 1
 
 
