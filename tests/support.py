@@ -45,6 +45,11 @@ def total_ns(lines):
     return 1000 * sum(line.us for line in lines)
 
 
+def off_cpu_ns(calls, syscall):
+    """A task counts as running for as long as the emulator's other CPU has the turn."""
+    return sum(call["wall_ns"] - call["cpu_ns"] for call in calls if call["syscall"] == syscall)
+
+
 def near(value, share):
     return pytest.approx(value, rel=share)
 
@@ -121,6 +126,9 @@ class Trace:
 
     def victim_ns(self, syscall):
         return sum(call["wall_ns"] for call in self.truth["calls"] if call["syscall"] == syscall)
+
+    def victim_off_cpu_ns(self, syscall):
+        return off_cpu_ns(self.truth["calls"], syscall)
 
 
 @contextmanager

@@ -30,6 +30,11 @@ def running(argv: list[str], rest_s: float) -> Iterator[tuple[Tracer, float]]:
         tracer.process.kill()
 
 
+def tasks_ns() -> int:
+    """Of the one CPU, for all tasks: the tracer's own work counts too."""
+    return int(Path("/proc/schedstat").read_text().split("cpu0 ")[1].split()[6])
+
+
 def status_bytes(pid: int, field: str) -> int:
     return 1024 * int(Path(f"/proc/{pid}/status").read_text().split(f"\n{field}:")[1].split()[0])
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from stalls.harness import LabError, until
 from stalls.programs import TOOL, Workload, take_turns
 
-from .measure import row, running
+from .measure import row, running, tasks_ns
 
 ROUND_TRIPS, SPIN_S = 10_000, 9
 SCRATCH = Path(tempfile.mkdtemp(dir="/dev/shm"))
@@ -21,15 +21,10 @@ def ping_pong() -> Workload:
     return Workload("pingpong", ROUND_TRIPS, 1, preexec_fn=take_turns)
 
 
-def busy_ns() -> int:
-    """Of the one CPU, for all tasks: the tracer's own work counts too."""
-    return int(Path("/proc/schedstat").read_text().split("cpu0 ")[1].split()[6])
-
-
 def finish(workload: Workload) -> tuple[int, int]:
-    before_ns = busy_ns()
+    before_ns = tasks_ns()
     _, work = workload.finish()
-    return busy_ns() - before_ns, work
+    return tasks_ns() - before_ns, work
 
 
 def ours(workload: Workload, flags: list[str]) -> tuple[int, int]:

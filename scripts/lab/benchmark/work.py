@@ -13,6 +13,8 @@ from pathlib import Path
 from stalls.harness import EXPORT, MOUNT, sh
 from stalls.programs import Workload, take_turns
 
+from .measure import tasks_ns
+
 REPEATS = 3
 ROUND_TRIPS, TURNS_OF_SLEEPS, OPENS, LOCAL_OPENS = 10_000, 1_920, 1_000, 20_000
 FILES = MODULES = 100
@@ -48,6 +50,8 @@ def busy_ns() -> int:
     """Of the one CPU. The counted clock runs on while that is idle, so idle time is taken out."""
     timers = Path("/proc/timer_list").read_text()
     idle = re.findall(r"\.(?:idle|iowait)_sleeptime *: (\d+)", timers)
+    if not idle:  # Linux 7.3. The tasks' own time lacks only the interrupts of an idle CPU.
+        return tasks_ns()
     return int(timers.split("now at ")[1].split()[0]) - sum(map(int, idle))
 
 

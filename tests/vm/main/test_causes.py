@@ -100,7 +100,7 @@ def test_the_open_then_the_stateid_timeout():
     trace = on_nfs("stateid-wait")
     # That clock also runs while the victim is awake and waits for a CPU.
     runqueue_ns = trace.json["slow_opens"][0]["runqueue_ns"]
-    rest_of_open_ns = trace.victim_ns("openat") - rpc["blocked_ns"] - runqueue_ns
+    rest_of_open_ns = trace.victim_off_cpu_ns("openat") - rpc["blocked_ns"] - runqueue_ns
     assert 4.99e9 < timeout["blocked_ns"] == near(rest_of_open_ns, 0.02)
 
 

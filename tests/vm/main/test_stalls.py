@@ -12,6 +12,7 @@ from stalls.harness import EXPORT, MOUNT, Tracer
 from stalls.programs import PROJECT, TOOL, WORKLOADS
 from support import (
     near,
+    off_cpu_ns,
     own_losses,
     parse_folded,
     stalled,
@@ -30,7 +31,7 @@ def test_lease_recovery_is_ended_by_the_state_manager(vers):
     assert line.blocked[-2:] == ("schedule", "__schedule")
     assert line.waker == "127.0.0.1-manager"
     assert "nfs4_run_state_manager" in line.waker_frames
-    assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)
+    assert total_ns(trace.lines) == near(trace.victim_off_cpu_ns("openat"), 0.10)
     assert not own_losses(trace.json)
 
 
@@ -55,8 +56,7 @@ def test_slow_server_total_and_an_unselected_neighbour(vers, lab, start):
         until_blocked_in(neighbour.pid, "nfs4_atomic_open")
         lab.victim.release()
         lab.victim.finish()
-    opens_ns = sum(call["wall_ns"] for call in lab.calls() if call["syscall"] == "openat")
-    assert total_ns(trace.lines) == near(opens_ns, 0.10)
+    assert total_ns(trace.lines) == near(off_cpu_ns(lab.calls(), "openat"), 0.10)
     assert trace.tasks() == {"victim"}
     assert trace.having("nfs4_file_open") and trace.having("nfs_atomic_open")
     heaviest = max(trace.having("nfs4_run_open_task"), key=lambda line: line.us)
@@ -103,7 +103,7 @@ def test_binary_and_current_directory_on_the_dead_mount(lab, start, undo):
 @versions("3", "4.1", full=["4.0", "4.2"])
 def test_fsync_shows_under_scope_nfs(vers):
     trace = stalled("fsync", "--scope", "nfs", vers=vers)
-    assert total_ns(trace.having("nfs_file_fsync")) == near(trace.victim_ns("fsync"), 0.10)
+    assert total_ns(trace.having("nfs_file_fsync")) == near(trace.victim_off_cpu_ns("fsync"), 0.10)
 
 
 @versions("3", "4.1")
@@ -112,7 +112,7 @@ def test_default_scope_says_where_the_time_went(vers):
     assert not trace.having("nfs_file_fsync")
     largest = trace.json["left_out"][0]
     assert largest["function"] == "nfs_file_fsync"
-    assert largest["blocked_ns"] == near(trace.victim_ns("fsync"), 0.10)
+    assert largest["blocked_ns"] == near(trace.victim_off_cpu_ns("fsync"), 0.10)
     for text in trace.summary, trace.stderr:
         assert "nfs_file_fsync" in text and "--scope nfs" in text
         assert ("only NFSv3 mounts" in text) == (vers == "3")
@@ -128,11 +128,11 @@ def test_a_timeout_is_not_blamed_on_the_task_that_it_interrupted(scenario, frame
     for line in trace.having(frame):
         assert "call_timer_fn" in line.waker_frames
         assert line.waker_frames[-1].split(".")[0] in ("handle_softirqs", "__do_softirq")
-    assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)
+    assert total_ns(trace.lines) == near(trace.victim_off_cpu_ns("openat"), 0.10)
 
 
 def test_the_static_binary_runs():
     static = PROJECT / "target/static/offwake-nfs"
     assert b"ld-linux" not in static.read_bytes()[:4096]
     trace = stalled("slow-server", tool=str(static))
-    assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)
+    assert total_ns(trace.lines) == near(trace.victim_off_cpu_ns("openat"), 0.10)
