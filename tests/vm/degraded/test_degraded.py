@@ -25,7 +25,7 @@ def test_without_module_btf():
     assert "NO   module BTF" in check.stdout
     trace = stalled("lease-recovery")
     assert trace.lines[-1].waker == "127.0.0.1-manager"
-    assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)
+    assert total_ns(trace.lines) == near(trace.victim_off_cpu_ns("openat"), 0.10)
     (slow,) = trace.json["slow_opens"]
     assert slow["file"].endswith("/style.css") and slow["server"] == "127.0.0.1"
     rpc = slow["waits"][-1]["rpc"]
@@ -52,7 +52,7 @@ def test_without_any_entry_probe_the_back_off_is_still_seen(lab, undo):
         lab.tune("/proc/sys/kernel/ftrace_enabled", 0)
     trace = stalled("server-delay")
     assert trace.json["causes"][0]["id"] == "server-delay"
-    assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)
+    assert total_ns(trace.lines) == near(trace.victim_off_cpu_ns("openat"), 0.10)
     assert "on NFSv3 have no result" in trace.summary
     assert trace.json["slow_opens"][0]["duration_ns"] == near(trace.victim_ns("openat"), 0.10)
 

@@ -76,7 +76,7 @@ def test_every_feature_loads_and_the_main_job_is_right(disguise, undo):
     # One note, for the user stacks that the pretended tree does not lead to.
     lost = ["unwind-missed"] if KERNEL == "6.1" else []
     assert (list(trace.json["losses"]), len(trace.json["notes"])) == (lost, len(lost))
-    assert total_ns(waits) == near(trace.victim_ns("openat"), 0.10)
+    assert total_ns(waits) == near(trace.victim_off_cpu_ns("openat"), 0.10)
     assert "lease-expired" in trace.json["causes"][0]["chain"][0]["reasons"]
     (seen,) = trace.json["slow_opens"]
     assert seen["file"].endswith("/style.css") and seen["waits"][-1]["rpc"]["op"].startswith("OPEN")

@@ -9,7 +9,7 @@ def test_a_refused_program_costs_only_its_feature(undo):
         btf.change("module.name", "absent")
     trace = stalled_afresh("lease-recovery")
     assert trace.lines[-1].waker == "127.0.0.1-manager"
-    assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)
+    assert total_ns(trace.lines) == near(trace.victim_off_cpu_ns("openat"), 0.10)
     (note,) = (note for note in trace.json["notes"] if "refused" in note)
     assert note == (
         "The kernel refused the probe for modules that load later: its BTF has no struct "
@@ -43,7 +43,7 @@ def test_without_any_rpc_types_the_waits_remain(undo):
         btf.hide("rpc_task", "nfs_client")
     trace = stalled_afresh("lease-recovery")
     assert trace.json["causes"][0]["id"] == "state-recovery"
-    assert total_ns(trace.lines) == near(trace.victim_ns("openat"), 0.10)
+    assert total_ns(trace.lines) == near(trace.victim_off_cpu_ns("openat"), 0.10)
     (seen,) = trace.json["slow_opens"]
     assert seen["file"].endswith("/style.css") and not any(wait["rpc"] for wait in seen["waits"])
     for text in " ".join(trace.json["notes"]), run_tool("check").stdout:
