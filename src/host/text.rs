@@ -8,7 +8,7 @@ pub fn until_nul(bytes: &[u8]) -> &[u8] {
 /// Bytes that are not UTF-8 become `\xNN`.
 pub fn text(bytes: &[u8]) -> String {
     let bytes = until_nul(bytes);
-    // Ten times as quick as the loop.
+    // The usual case, which the loop would check a byte at a time.
     if let Ok(valid) = str::from_utf8(bytes) {
         return valid.into();
     }

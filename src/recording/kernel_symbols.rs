@@ -83,7 +83,7 @@ fn tag(name: &str) -> u8 {
     stem.fold(0, |tag, byte| tag.rotate_left(3) ^ byte)
 }
 
-/// Eight digits at a time, since `from_str_radix` takes a third of the time to read the file.
+/// Eight digits at a time, since `from_str_radix` was the dearest part of parsing a line.
 fn hexadecimal(digits: &[u8; 16]) -> u64 {
     let letters = u128::from_be_bytes(*digits);
     let [high, low] = [letters >> 64, letters].map(|letters| {

@@ -50,7 +50,7 @@ def take_turns() -> None:
 
 @contextmanager
 def bcc_offwaketime() -> Iterator[list[str]]:
-    """Yields bcc's command. It compiles against headers that it seeks under /lib/modules."""
+    """Yields bcc's command. It seeks the headers of `guest --headers yes` under /lib/modules."""
     release = os.uname().release
     sh("modprobe", "-a", "nfsv3", "sch_netem", "nf_tables")
     links = Path(tempfile.mkdtemp(), release)
