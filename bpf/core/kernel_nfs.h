@@ -75,6 +75,7 @@ struct rpc_task {
 	struct rpc_rqst *tk_rqstp;
 	void *tk_calldata;
 	s64 tk_start;
+	unsigned short tk_pid;
 };
 struct nfs_client {
 	unsigned long cl_state;

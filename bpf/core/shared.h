@@ -137,7 +137,7 @@ struct config {
 struct rpc_layout {
 	struct {
 		u32 tk_status, tk_runstate, tk_waitqueue, tk_msg, tk_client, tk_xprt, tk_rqstp;
-		u32 tk_start;
+		u32 tk_start, tk_pid;
 	} rpc_task;
 	struct {
 		u32 rq_xid, rq_ntrans, rq_reply_bytes_recvd, rq_rtt, rq_xtime;
@@ -524,7 +524,7 @@ struct submission {
 	u16 call;
 	u8 flags;
 	u8 flushes;
-	u32 padding;
+	u32 rpc_serial;
 };
 
 struct rpc_event {

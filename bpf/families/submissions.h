@@ -10,6 +10,12 @@
 /* By rpc_task. An entry is overwritten when its memory is next used, since an RPC may end twice. */
 MAP(submissions, LRU_HASH, 1, u64, struct submission);
 
+/* Tells apart the RPCs that use one address in turn. tk_start cannot, as a restart resets it. */
+static __always_inline u32 serial_of(u64 rpc)
+{
+	return mix((u64)RPC_READ(rpc_task, rpc, tk_client), RPC_READ(rpc_task, rpc, tk_pid));
+}
+
 static __always_inline struct rpc_xprt *transport_of(u64 rpc)
 {
 	return RPC_READ(rpc_task, rpc, tk_xprt) ?:
@@ -93,6 +99,8 @@ int on_rpc_begin(u64 *ctx)
 			describe_subject(ctx, scratch, submission);
 		thread->call.file = submission->file ?: thread->call.file;
 	}
+	if (submission->flags)
+		submission->rpc_serial = serial_of(rpc);
 	struct submission *earlier = bpf_map_lookup_elem(&submissions, &rpc);
 
 	if (earlier)
@@ -145,7 +153,8 @@ __noinline int end_submission(u64 rpc, s32 status)
 		return false;
 	struct submission *submission = bpf_map_lookup_elem(&submissions, &rpc);
 
-	if (!submission) {
+	/* If the kernel skipped on_rpc_begin, the entry is that of an earlier RPC. */
+	if (!submission || (submission->flags && submission->rpc_serial != serial_of(rpc))) {
 		if (config.reports_rpcs && RPC_READ(rpc_task, rpc, tk_rqstp) &&
 		    (u64)RPC_READ(rpc_task, rpc, tk_start) >= window_start_ns)
 			count_loss(LOSS_RPCS_UNCOUNTED, 0);

@@ -78,7 +78,7 @@ macro_rules! layout {
 
 fn read_rpc_layout(types: &Types) -> Option<rpc_layout> {
     layout!(types, rpc_layout:
-        rpc_task { tk_status, tk_runstate, tk_waitqueue, tk_msg, tk_client, tk_xprt, tk_rqstp, tk_start },
+        rpc_task { tk_status, tk_runstate, tk_waitqueue, tk_msg, tk_client, tk_xprt, tk_rqstp, tk_start, tk_pid },
         rpc_rqst { rq_xid, rq_ntrans, rq_reply_bytes_recvd, rq_rtt, rq_xtime, rq_xmit_bytes_sent },
         rpc_xprt { state, servername, address_strings },
         rpc_clnt { cl_xprt },
