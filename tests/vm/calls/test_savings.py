@@ -146,14 +146,16 @@ def test_larger_reads_do_not_help_on_a_full_link(site):
 
 
 @pytest.mark.full
-def test_short_read_ahead(far):
-    command = chatty.sequential_read(far.point, "64k")
-    remount(far, "4.1")
+def test_short_read_ahead(site):
+    # Any nearer, and the mended read waits for the CPU that it shares with its router and server.
+    site.delay(2 * ROUND_TRIP_MS)
+    command = chatty.sequential_read(site.point, "64k")
+    remount(site, "4.1")
     trace = profiled(command)
-    remount(far, "4.1")
+    remount(site, "4.1")
     slow_ns = wall_ns(command)
-    remount(far, "4.1")
-    device = os.stat(far.point).st_dev
+    remount(site, "4.1")
+    device = os.stat(site.point).st_dev
     Path(f"/sys/class/bdi/0:{os.minor(device)}/read_ahead_kb").write_text("15360")
     saved_ns = slow_ns - wall_ns(command)
     (saving,) = trace.json["savings"]
