@@ -163,11 +163,6 @@ def stalled_afresh(scenario, *arguments, vers="4.1", tool=TOOL):
 stalled = functools.cache(stalled_afresh)  # For tests that can share a run.
 
 
-def until_blocked_in(pid, function):
-    stack = Path(f"/proc/{pid}/stack")
-    until(f"{pid} to block in {function}", lambda: function in stack.read_text())
-
-
 def versions(*usual, full=()):
     """Runs a test on each NFS version."""
     extra = [pytest.param(vers, marks=pytest.mark.full) for vers in full]

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from benchmark.measure import family
-from stalls.harness import until
+from stalls.harness import until, until_blocked_in
 from stalls.programs import PROJECT, WORKLOADS
-from support import parse_folded, run_tool, source_line, traced, tracing, until_blocked_in
+from support import parse_folded, run_tool, source_line, traced, tracing
 
 CALLS = ("main", "handle_get", "render", "load_page")
 

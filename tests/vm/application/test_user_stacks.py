@@ -8,8 +8,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from stalls.harness import until
-from support import own_losses, tracing, until_blocked_in
+from stalls.harness import until, until_blocked_in
+from support import own_losses, tracing
 
 PYTHON = "import sys; print('ready', flush=True); sys.stdin.read(); open(sys.argv[1])"
 PHP = 'echo "ready\\n"; fgets(STDIN); fopen($argv[1], "r");'

@@ -10,7 +10,7 @@ import pytest
 
 from stalls import chatty
 from stalls.chatty import CASES, ROUND_TRIP_MS, remount, wall_ns
-from stalls.harness import EXPORT, rpc_counts
+from stalls.harness import EXPORT, rpc_counts, until_blocked_in
 from stalls.programs import WORKLOADS
 from support import (
     SKIPS_PROBES,
@@ -19,7 +19,6 @@ from support import (
     source_line,
     traced,
     tracing,
-    until_blocked_in,
     versions,
 )
 

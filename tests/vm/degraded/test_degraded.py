@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from stalls.disguises import cover
-from stalls.harness import KERNEL, sh
+from stalls.harness import KERNEL, sh, until_blocked_in
 from support import (
     USUAL_NOTES,
     assert_refused,
@@ -14,7 +14,6 @@ from support import (
     stalled,
     total_ns,
     tracing,
-    until_blocked_in,
 )
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from stalls.harness import Tracer, until
+from stalls.harness import Tracer, until, until_blocked_in
 from stalls.programs import TOOL
-from support import near, own_losses, parse_folded, run_tool, total_ns, tracing, until_blocked_in
+from support import near, own_losses, parse_folded, run_tool, total_ns, tracing
 
 
 @pytest.mark.parametrize("on_terminal", [False, True])

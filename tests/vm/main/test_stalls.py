@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from stalls.harness import EXPORT, MOUNT, Tracer
+from stalls.harness import EXPORT, MOUNT, Tracer, until_blocked_in
 from stalls.programs import PROJECT, TOOL, WORKLOADS
 from support import (
     near,
@@ -18,7 +18,6 @@ from support import (
     stalled,
     total_ns,
     tracing,
-    until_blocked_in,
     versions,
 )
 

@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 
 from stalls import incidents as staged
+from stalls.harness import until_blocked_in
 from stalls.network import Site, inside
 from stalls.observe import root_causes_at
-from support import Watch, near, report_of, run_tool, stalled, traced, until_blocked_in
+from support import Watch, near, report_of, run_tool, stalled, traced, tracing
 
 
 @pytest.fixture
@@ -47,11 +48,15 @@ def test_the_probe_settles_what_listening_cannot_and_nothing_else_sends(site):
     forgotten.begin = functools.partial(
         forgotten.site.drop, f"tcp sport {forgotten.site.local_ports()[0]}"
     )
-    for incident in incidents:
+    for incident in route, server:
         incident.begin()
     made = connections_made(route.site)
 
-    report = traced("-p", pids(*incidents), 5).json
+    with tracing("-p", pids(*incidents), 5, ends_itself=True) as trace:
+        # Not sooner: a lease from now the client replaces them, and both traces must be over.
+        for incident in lone, forgotten, cut:
+            incident.begin()
+    report = trace.json
     assert connections_made(route.site) == made
     for incident in route, server:
         assert verdicts(incident, report) == [("undetermined", "network-latency", "server-slow")]

@@ -4,8 +4,8 @@ import resource
 import time
 from pathlib import Path
 
-from stalls.harness import KERNEL
-from support import SKIPS_PROBES, near, total_ns, tracing, until_blocked_in
+from stalls.harness import KERNEL, until_blocked_in
+from support import SKIPS_PROBES, near, total_ns, tracing
 
 PIPE = "anon_pipe" if KERNEL == "newest" else "pipe"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from stalls.harness import sh, until
+from stalls.harness import sh, until, until_blocked_in
 from stalls.programs import PROJECT
 from support import (
     USUAL_NOTES,
@@ -18,7 +18,6 @@ from support import (
     report_of,
     run_tool,
     tracing,
-    until_blocked_in,
 )
 
 INSTALLED = "/usr/bin/offwake-nfs"
