@@ -114,6 +114,9 @@ class Trace:
     def own_losses(self):
         return own_losses(self.json)
 
+    def unavoidable_skips(self):
+        return self.json["losses"].get("probe-skipped", 0) if SKIPS_PROBES else 0
+
     def having(self, frame):
         """The lines with this blocked frame."""
         return [line for line in self.lines if frame in line.blocked]

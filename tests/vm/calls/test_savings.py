@@ -13,7 +13,6 @@ from stalls.chatty import CASES, ROUND_TRIP_MS, remount, wall_ns
 from stalls.harness import EXPORT, rpc_counts, until_blocked_in
 from stalls.programs import WORKLOADS
 from support import (
-    SKIPS_PROBES,
     near,
     run_tool,
     source_line,
@@ -59,7 +58,7 @@ def assert_counts_agree(trace, before, after):
         "GETACL", None
     )  # NFSv3's ACLs are a protocol of their own, which mountstats leaves out.
     missing = [counted.get(op, 0) - ops.get(op, 0) for op in counted.keys() | ops.keys()]
-    skipped = trace.json["losses"].get("probe-skipped", 0) if SKIPS_PROBES else 0
+    skipped = trace.unavoidable_skips()
     assert min(missing) == 0 and sum(missing) <= skipped, (ops, counted)
 
 

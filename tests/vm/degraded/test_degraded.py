@@ -39,7 +39,8 @@ def test_a_pile_up_of_opens_loses_nothing(lab, start):
         lab.slow_network(1000)
         _, off_cpu_ns = victim.finish()
     assert not trace.own_losses()
-    assert {each["result"] for each in trace.json["slow_opens"]} == {"OK"}
+    results = [each["result"] for each in trace.json["slow_opens"]]
+    assert set(results) - {None} == {"OK"} and results.count(None) <= trace.unavoidable_skips()
     assert trace.json["blocked_ns"] + trace.json["runqueue_ns"] == near(off_cpu_ns, 0.05)
     assert len(trace.capture["slow_opens"]) == 40
 

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from stalls.harness import KERNEL, until_blocked_in
-from support import SKIPS_PROBES, near, total_ns, tracing
+from support import near, total_ns, tracing
 
 PIPE = "anon_pipe" if KERNEL == "newest" else "pipe"
 
@@ -26,7 +26,7 @@ def test_a_thousand_threads_blocked_in_opens(lab, start):
     assert reported_ns + trace.json["runqueue_ns"] == near(off_cpu_ns, 0.02)
     assert reported_ns > max(1000 * 4e9, 0.9 * off_cpu_ns)
     files = {each["file"] for each in trace.json["slow_opens"]}
-    skipped = trace.json["losses"].get("probe-skipped", 0) if SKIPS_PROBES else 0
+    skipped = trace.unavoidable_skips()
     assert files <= set(map(str, paths)) and len(files) >= len(paths) - skipped
     for line in trace.having("rpc_wait_bit_killable"):
         assert "rpciod" in line.waker or "xprtiod" in line.waker
