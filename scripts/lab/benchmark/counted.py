@@ -27,6 +27,9 @@ NAMES: dict[Work, str] = {
 }
 ON_NFS: list[Work] = [work.untar, work.import_modules]
 TRACE = [TOOL, "--format", "stacks"]
+EMPTY = [str(WORKLOADS / "empty_probes")]
+# What it costs only to be called at each sleep and each step of an RPC.
+FLOOR = [*EMPTY, "--rpcs"]
 
 
 @dataclass
@@ -86,7 +89,7 @@ def cost_of_now() -> tuple[float, float]:
 
 def bystanders(table: Table, lab: Run, path: Path) -> None:
     """Each scope's cost while another task is blocked in an open."""
-    empty = measure([str(WORKLOADS / "empty_probes")], [work.round_trip])
+    empty = measure(EMPTY, [work.round_trip])
     os.stat(f"{path.parent}/.")  # Cached, so that no lookup stalls first.
     stuck = lab.task("stuck", path.read_bytes)
     revive = lab.kill_server()
@@ -109,8 +112,9 @@ def nfs_open(path: Path, tracer: list[str]) -> float:
 
 
 def beside_bcc(table: Table, bcc: list[str], path: Path) -> None:
-    untraced, *traced = (nfs_open(path, argv) for argv in ([], TRACE, bcc))
-    row("NFS open and close, `-p`", traced[0] - untraced, "bcc", traced[1] - untraced, 0.4)
+    untraced, *traced, by_bcc = (nfs_open(path, argv) for argv in ([], TRACE, FLOOR, bcc))
+    for name, figure in zip(("`-p`", "empty programs"), traced, strict=True):
+        row(f"NFS open and close, {name}", figure - untraced, "bcc", by_bcc - untraced, 0.4)
     everything = [*TRACE, "--scope", "all"]
     busy: list[tuple[list[str], dict[Work, float]]] = [
         ([], {work.kinds_of_sleep: 0.6, work.round_trip: 0.6}),
@@ -151,12 +155,9 @@ def main() -> None:
         table = Table()
         watch = [TOOL, "watch", "--dir", "/run/incidents"]
         table.add_to_untraced("`--scope nfs`", [*TRACE, "--scope", "nfs"], {work.local_open: 0.01})
-        targets: dict[Work, float] = {
-            work.local_open: 0.01,
-            work.untar: 0.08,
-            work.import_modules: 0.04,
-        }
-        table.add_to_untraced("`watch`", watch, targets)
+        on_nfs: dict[Work, float] = {work.untar: 0.08, work.import_modules: 0.04}
+        table.add_to_untraced("`watch`", watch, {work.local_open: 0.01, **on_nfs})
+        table.add_to_untraced("empty programs", FLOOR, on_nfs)
         bystanders(table, lab, unreachable)
         with bcc_offwaketime() as bcc:
             beside_bcc(table, bcc, path)
