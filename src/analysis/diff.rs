@@ -92,7 +92,6 @@ impl Row {
 
 pub struct Prediction {
     pub saving: Saving,
-    /// By how much the time blocked on its mount fell.
     pub saved_ns: i64,
 }
 
@@ -203,20 +202,37 @@ impl<'a> Diff<'a> {
         calls.into_iter().collect()
     }
 
+    /// By how much the time blocked on this mount fell. RPCs also keep their sender on a CPU, so a
+    /// command gains more if both its run and its RPCs there took that much less.
+    fn saved_on(&self, path: &str) -> f64 {
+        let fall = |figure: &dyn Fn(&Capture) -> f64| {
+            figure(self.captures[0]) - figure(self.captures[1]) * self.after_scale()
+        };
+        let is_here =
+            |capture: &Capture, file| mount_of(capture, file).is_some_and(|it| it.path == path);
+        let blocked = fall(&|capture| {
+            let waits = profile::waits_in_calls(capture);
+            sum(waits.filter(|pair| is_here(capture, pair.file))).blocked_ns as f64
+        });
+        let in_rpcs = fall(&|capture| {
+            let own = capture.profile.iter().filter(|it| it.task.is_some());
+            let here = own.filter(|it| is_here(capture, it.directory));
+            here.map(|it| it.time_ns as f64).sum()
+        });
+        match self.is_of_commands {
+            true => blocked.max(in_rpcs.min(fall(&|capture| capture.meta.window_ns as f64))),
+            false => blocked,
+        }
+    }
+
     /// The savings that were predicted before, where the mount's options have changed since.
     pub fn predictions(&self) -> Vec<Prediction> {
         let [before, after] = self.captures;
-        let blocked_ns = |capture, path: &str| {
-            let waits = profile::waits_in_calls(capture);
-            sum(waits.filter(|pair| mount_of(capture, pair.file).is_some_and(|it| it.path == path)))
-                .blocked_ns
-        };
         let made = savings(before).into_iter().filter_map(|saving| {
             let mount = &before.mounts[saving.mount];
             let now = after.mounts.iter().rfind(|it| it.path == mount.path)?;
-            let after_ns = blocked_ns(after, &mount.path) as f64 * self.after_scale();
             saving.is_made_in(mount, now).then(|| Prediction {
-                saved_ns: (blocked_ns(before, &mount.path) as f64 - after_ns) as i64,
+                saved_ns: self.saved_on(&mount.path) as i64,
                 saving,
             })
         });

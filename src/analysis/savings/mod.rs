@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use super::breakdown::sum;
 use super::profile::{self, Reason};
 use crate::capture::{Capture, Circumstances, FileId, Mount, MountId, Repeat, RpcSum};
+pub use transfers::LONG_READ_AHEAD_KIB;
 use transfers::Transfers;
 
 /// Advice needs this much time and this many RPCs behind it, and a tenth of the mount's time.

@@ -4,6 +4,7 @@ use crate::capture::{Mount, RpcSum};
 
 /// The most that the client asks for in one READ.
 const LARGEST_READ_BYTES: f64 = (1 << 20) as f64;
+pub const LONG_READ_AHEAD_KIB: u32 = 15_360;
 /// At most this much of the time beyond the round trips is laid to each RPC, and not to its data.
 const HANDLING_NS: f64 = 20_000.0;
 
@@ -14,6 +15,8 @@ pub struct Transfers {
     awaited: f64,
     /// The time that each READ took on average, overlapping as they do.
     read_ns: f64,
+    /// The RPCs that opens sent, which is one or more for each file.
+    most_files: f64,
     rsize: f64,
     wsize: f64,
 }
@@ -33,6 +36,9 @@ impl Transfers {
                 .copied()
                 .filter(|sum| matches!(&*sum.op, "READ" | "READ_PLUS")),
         );
+        let of_opens = sums
+            .iter()
+            .filter(|sum| sum.call.as_ref().is_some_and(|it| it.starts_with("open")));
         let bytes = |option| {
             mount
                 .number(option)
@@ -43,6 +49,7 @@ impl Transfers {
             awaited,
             read_ns: sum_of(&reads, |sum| sum.time_ns as f64)
                 / sum_of(&reads, |sum| sum.rpcs as f64).max(1.0),
+            most_files: of_opens.map(|sum| sum.rpcs as f64).sum::<f64>().max(1.0),
             rsize: bytes("rsize"),
             wsize: bytes("wsize"),
         }
@@ -64,10 +71,14 @@ impl Transfers {
             })
     }
 
+    fn blocked_ns(&self, sums: &[&RpcSum]) -> f64 {
+        sum_of(sums, |sum| sum.rpcs as f64) * self.read_ns * self.awaited
+    }
+
     /// `spared_ns` of `before_ns` would go, unless the data itself takes most of the time.
     fn saved(&self, sums: &[&RpcSum], before_ns: f64, spared_ns: f64) -> f64 {
         let rpcs = sum_of(sums, |sum| sum.rpcs as f64);
-        let blocked_ns = rpcs * self.read_ns * self.awaited;
+        let blocked_ns = self.blocked_ns(sums);
         let handling_ns = (blocked_ns - before_ns).clamp(0.0, rpcs * HANDLING_NS);
         match blocked_ns > 2.0 * (before_ns + handling_ns) {
             true => 0.0,
@@ -98,12 +109,18 @@ impl Transfers {
         self.saved(sums, before_ns, before_ns - after_ns)
     }
 
+    /// In each file the batches double, as the read-ahead and TCP's window do, up to the new limit.
+    /// What the quickest READ took beyond a round trip is its data's time, and stays.
     pub fn saved_by_read_ahead(&self, sums: &[&RpcSum]) -> f64 {
+        let rpcs = sum_of(sums, |sum| sum.rpcs as f64);
+        let doublings = self.most_files * (1.0 + rpcs / self.most_files).log2();
+        let after_ns = doublings * self.round_trip_ns
+            + self.trips_ns(sums, |_| f64::from(LONG_READ_AHEAD_KIB << 10));
+        let data_ns = sum_of(sums, |sum| {
+            sum.rpcs as f64 * (sum.quickest_ns as f64 - self.round_trip_ns)
+        });
         let before_ns = self.trips_ns(sums, size);
-        self.saved(
-            sums,
-            before_ns,
-            before_ns - self.trips_ns(sums, |_| self.rsize),
-        )
+        self.saved(sums, before_ns, before_ns - after_ns)
+            .min(self.blocked_ns(sums) - data_ns - after_ns)
     }
 }

@@ -1,7 +1,7 @@
 //! Predicted savings in words: what to change, and what that risks.
 
 use super::phrases;
-use crate::analysis::savings::{Change, Saving};
+use crate::analysis::savings::{Change, LONG_READ_AHEAD_KIB, Saving};
 use crate::capture::{Capture, Mount, Repeat};
 use crate::output::names::plain;
 use crate::output::units::{count, duration};
@@ -62,7 +62,9 @@ pub fn change(capture: &Capture, saving: &Saving) -> String {
             "Mount {path} again without {option}, or raise the server's limit if that set it."
         ),
         Change::LongerReadAhead => {
-            format!("Raise read_ahead_kb of {path} to 15360, under /sys/class/bdi or in nfs.conf.")
+            format!(
+                "Raise read_ahead_kb of {path} to {LONG_READ_AHEAD_KIB}, under /sys/class/bdi or in nfs.conf."
+            )
         }
         Change::LessLatency => format!(
             "No mount option helps on {path}: it took {} of {} each. Only less latency or more parallel work does; this is for half the latency.",

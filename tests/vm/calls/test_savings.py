@@ -145,8 +145,8 @@ def test_larger_reads_do_not_help_on_a_full_link(site):
 
 @pytest.mark.full
 def test_short_read_ahead(site):
-    # Any nearer, and the mended read waits for the CPU that it shares with its router and server.
-    site.delay(2 * ROUND_TRIP_MS)
+    # Nearer, the mended read waits for the CPU that it shares with its router and its server.
+    site.delay(5 * ROUND_TRIP_MS)
     command = chatty.sequential_read(site.point, "64k")
     remount(site, "4.1")
     trace = profiled(command)
