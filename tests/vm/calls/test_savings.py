@@ -144,9 +144,10 @@ def test_larger_reads_do_not_help_on_a_full_link(site):
 
 
 @pytest.mark.full
-def test_short_read_ahead(site):
-    # Nearer, the mended read waits for the CPU that it shares with its router and its server.
-    site.delay(5 * ROUND_TRIP_MS)
+@pytest.mark.parametrize("round_trip_ms", [ROUND_TRIP_MS, 5 * ROUND_TRIP_MS])
+def test_short_read_ahead(round_trip_ms, site):
+    """Near, the mended read is limited by the CPU. Far, it is limited by round trips."""
+    site.delay(round_trip_ms)
     command = chatty.sequential_read(site.point, "64k")
     remount(site, "4.1")
     trace = profiled(command)
