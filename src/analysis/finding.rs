@@ -142,6 +142,7 @@ pub enum Fact {
     OnlySmallReceived { largest: u64, offered: u64 },
     SiblingAnswered { dead_port: u16, answered: u64 },
     SiblingsIdle { idle: u64 },
+    Replaced,
     WindowShut { unsent_bytes: u64 },
     AllAcknowledged { waited_ns: u64 },
     RepliesMeanwhile { replies: u64 },
@@ -189,6 +190,7 @@ pub enum Fact {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Test {
     Probe,
+    ProbeInStall,
     TraceAgain,
     TraceLonger,
     LargePing,

@@ -142,6 +142,23 @@ impl<'a> Trouble<'a> {
         (answered.count() as u64, all.count() as u64)
     }
 
+    /// Whether the trouble ended when the client gave `dead` up, and connected anew at the first try.
+    fn is_ended_by_replacing(&self, dead: &Connection) -> bool {
+        let Some(after) = self.route.peer.samples.get(self.run.end) else {
+            return false;
+        };
+        let connections = self.route.connections(after);
+        let mut errors = (self.route.peer.errors.iter()).filter(|it| self.span.contains(&it.at_ns));
+        let was_retried = |it: &Connection| it.state == TcpState::Connecting && it.timeouts > 0;
+        let is_new = |new: &Connection| {
+            (self.route.connections(&self.samples()[0]).iter()).all(|old| old.id != new.id)
+        };
+        connections.iter().all(|it| it.id != dead.id)
+            && (connections.iter()).any(|it| is_new(it) && it.segments_resent == 0)
+            && errors.all(|it| it.name == "ETIMEDOUT")
+            && !self.connections().any(|(_, it)| was_retried(it))
+    }
+
     fn of_silence(&self, sample: &'a Sample, dead: &Connection) -> Finding {
         let silence = match dead.state {
             TcpState::Connecting => Fact::Connecting {
@@ -192,6 +209,11 @@ impl<'a> Trouble<'a> {
                 with(sibling.as_slice()),
                 &[Unreachable, ServerStuck],
             );
+        }
+        // The path may also have come back since TCP's last try, which can be minutes old.
+        if self.is_ended_by_replacing(dead) {
+            let facts = with(&[Fact::Replaced]);
+            return Finding::one_of(&[Unreachable, ConnectionDead], facts, Test::ProbeInStall);
         }
         if siblings > 0 && connects.is_none() {
             let idle = Fact::SiblingsIdle { idle: siblings };

@@ -183,6 +183,9 @@ pub fn sentence(fact: &Fact, far_end: &str, port: u16) -> String {
             "Nothing was sent meanwhile on {} to it.",
             count(idle, "other connection")
         ),
+        Fact::Replaced => {
+            "That connection was given up, and a new one was accepted at the first try.".into()
+        }
         Fact::WindowShut { unsent_bytes } => {
             format!(
                 "{far_end} has shut its TCP window, so it is up and not reading; {} waits.",

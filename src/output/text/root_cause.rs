@@ -121,6 +121,9 @@ fn test(test: Test) -> &'static str {
         Test::Probe => {
             "Run this again with --probe, which settles it with one new connection to {server}."
         }
+        Test::ProbeInStall => {
+            "It is over. If it comes again, `offwake-nfs now --probe` settles it while it lasts."
+        }
         Test::TraceAgain => "Trace the stall again with this release, which gathers the evidence.",
         Test::TraceLonger => "Trace for 20 s or more; a longer look settles it.",
         Test::LargePing => {

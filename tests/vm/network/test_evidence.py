@@ -4,6 +4,7 @@ import functools
 import gzip
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -70,6 +71,23 @@ def test_the_probe_settles_what_listening_cannot_and_nothing_else_sends(site):
     assert connections_made(route.site) == made + 1
     truths = "network-latency", "server-slow", "connection-dead", "connection-dead", "unreachable"
     assert [verdicts(incident, report) for incident in incidents] == [[(it,)] for it in truths]
+
+
+def test_a_connection_that_was_replaced_at_once_does_not_show_a_dead_path(site):
+    """The client gives a connection up after its lease of 15 s, and at most 5 s more."""
+    forgotten, long_cut, short_cut = incidents = [staged.dropped(site()) for _ in range(3)]
+    with tracing("-p", pids(*incidents), 32, ends_itself=True) as trace:
+        forgotten.site.drop(f"tcp sport {forgotten.site.local_ports()[0]}")
+        for incident in long_cut, short_cut:
+            incident.begin()
+        for incident, more_s in (short_cut, 5), (long_cut, 18):
+            time.sleep(more_s)
+            incident.site.on_router("nft", "flush ruleset")
+    shutil.copy(trace.path("offwake"), Path(os.environ["OUT"], "replaced.offwake"))
+    report = trace.json
+    assert verdicts(forgotten, report) == [("undetermined", "unreachable", "connection-dead")]
+    assert "now --probe" in root_causes_at(forgotten.site, report)[0]["next"]
+    assert verdicts(long_cut, report) == verdicts(short_cut, report) == [("unreachable",)]
 
 
 def test_large_replies_that_never_arrive_are_not_blamed_on_the_server(site):
