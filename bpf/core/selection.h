@@ -102,13 +102,18 @@ static __always_inline void choose(u32 id)
 		count_loss(LOSS_TASK_TABLE_FULL, 0);
 }
 
+/* When a chosen task last died. */
+volatile u64 chosen_died_ns;
+
 /* Forgetting at death means that a reused id is never mistaken for the chosen task. */
 static __always_inline void unchoose_dead(struct task_struct *task)
 {
 	u32 id = config.by_thread ? task->pid : task->tgid;
 
-	if (config.by_thread || (config.by_process && !BPF_CORE_READ(task, signal, live.counter)))
-		bpf_map_delete_elem(&chosen, &id);
+	if (!config.by_thread && (!config.by_process || BPF_CORE_READ(task, signal, live.counter)))
+		return;
+	if (!bpf_map_delete_elem(&chosen, &id))
+		chosen_died_ns = bpf_ktime_get_ns();
 }
 
 /* The tracer's thread that starts COMMAND. Its other children are its own helpers. */

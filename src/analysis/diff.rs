@@ -9,7 +9,7 @@ use super::cause::{Cause, Diagnosis};
 use super::diagnosis::Diagnoses;
 use super::filter::mount_of;
 use super::profile::{self, CallTotal, Reason};
-use super::savings::{Saving, savings};
+use super::savings::{NEARLY_ALL, Saving, savings};
 use super::verdict;
 use crate::capture::{Capture, OpenLatency, Totals};
 
@@ -96,9 +96,8 @@ pub struct Prediction {
 }
 
 impl Prediction {
-    /// Within a quarter, or better.
     pub fn came_true(&self) -> bool {
-        self.saved_ns as f64 >= 0.75 * self.saving.saves_ns as f64
+        self.saved_ns as f64 >= NEARLY_ALL * self.saving.saves_ns as f64
     }
 }
 
@@ -214,15 +213,14 @@ impl<'a> Diff<'a> {
             let waits = profile::waits_in_calls(capture);
             sum(waits.filter(|pair| is_here(capture, pair.file))).blocked_ns as f64
         });
+        if !self.is_of_commands {
+            return blocked;
+        }
         let in_rpcs = fall(&|capture| {
-            let own = capture.profile.iter().filter(|it| it.task.is_some());
-            let here = own.filter(|it| is_here(capture, it.directory));
+            let here = profile::own(capture).filter(|it| is_here(capture, it.directory));
             here.map(|it| it.time_ns as f64).sum()
         });
-        match self.is_of_commands {
-            true => blocked.max(in_rpcs.min(fall(&|capture| capture.meta.window_ns as f64))),
-            false => blocked,
-        }
+        blocked.max(in_rpcs.min(fall(&|capture| capture.meta.window_ns as f64)))
     }
 
     /// The savings that were predicted before, where the mount's options have changed since.

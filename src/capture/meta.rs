@@ -37,6 +37,9 @@ pub struct Meta {
     /// Set if running tasks were sampled: the time that each sample stands for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sample_ns: Option<u64>,
+    /// Only a trace has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel_load: Option<KernelLoad>,
     /// Whether the kernel had its NFS client loaded by the end of the window.
     pub nfs_loaded: bool,
     /// What this host could not observe, a sentence each.
@@ -56,6 +59,21 @@ impl Meta {
     /// Whether the window is one whole run of a command. Format 1 says that only in `selection`.
     pub fn is_of_whole_command(&self) -> bool {
         self.selection.starts_with("command ") && !self.cut_command_short
+    }
+}
+
+/// How busy the kernel kept the average CPU, leaving out the tool's own system calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KernelLoad {
+    /// The window, up to the exit of the last traced task.
+    pub active_ns: u64,
+    pub busy_ns: u64,
+}
+
+impl KernelLoad {
+    pub fn spare_ns(&self) -> u64 {
+        self.active_ns.saturating_sub(self.busy_ns)
     }
 }
 

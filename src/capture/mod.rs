@@ -49,7 +49,7 @@ pub use intern::Table;
 pub use kernel_log::{Finder, Kind, Known, LogLine, Topic};
 pub use loss::{Loss, LossKind};
 pub use merge::host_list;
-pub use meta::{Halves, Meta, Scope, Source, Stacks};
+pub use meta::{Halves, KernelLoad, Meta, Scope, Source, Stacks};
 pub use model::Capture;
 pub use mount::{File, Mount};
 pub use operations::{Dimension, Labels, Latency, Measures, OperationRow, Operations};

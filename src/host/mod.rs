@@ -5,6 +5,8 @@
 
 pub mod atomic_file;
 pub mod cgroups;
+#[cfg(feature = "record")]
+pub mod cpu_time;
 pub mod descriptor;
 #[cfg(feature = "record")]
 pub mod evidence;

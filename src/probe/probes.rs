@@ -210,6 +210,15 @@ impl Probes {
             && self.skel.maps.chosen.keys().next().is_none()
     }
 
+    /// When the last of them did, if they all have.
+    pub fn chosen_exited_at_ns(&self) -> Option<u64> {
+        (self.chosen_have_exited()).then(|| load(&self.globals.chosen_died_ns))
+    }
+
+    pub fn now_ns(&self) -> u64 {
+        self.clock.now_ns()
+    }
+
     /// Finds who is asleep already, and only then starts the clock. Operations count for no more
     /// than `length`, even if closing the window is held up.
     pub fn open_window(&mut self, length: Option<Duration>) -> Result<()> {

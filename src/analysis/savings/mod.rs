@@ -3,7 +3,7 @@
 mod transfers;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::breakdown::sum;
 use super::profile::{self, Reason};
@@ -15,6 +15,8 @@ use transfers::Transfers;
 const MIN_NS: u64 = 100_000_000;
 const MIN_RPCS: u64 = 10;
 const MINOR_DIVISOR: u64 = 10;
+/// A prediction has come true if this share of it is saved.
+pub const NEARLY_ALL: f64 = 0.75;
 /// From this size on, a READ's or a WRITE's time is mostly that of its data.
 const BULK_BYTES: u32 = 64 << 10;
 
@@ -41,6 +43,8 @@ pub struct Saving {
     /// The one at fault, as the kernel lists it.
     pub option: Option<String>,
     pub saves_ns: u64,
+    /// Set if the CPUs had too little time to spare for that: what is saved if their work stays.
+    pub with_busy_cpus_ns: Option<u64>,
     /// The RPCs concerned and their time, and all of the mount's RPCs.
     pub rpcs: u64,
     pub time_ns: u64,
@@ -122,6 +126,15 @@ fn total(sums: &[&RpcSum], figure: impl Fn(&RpcSum) -> u64) -> u64 {
         .fold(0, u64::saturating_add)
 }
 
+/// For how long these RPCs' senders could have run sooner, each going by its own host's CPUs.
+fn spare_cpu_ns(capture: &Capture, sums: &[&RpcSum]) -> Option<u64> {
+    let tasks = BTreeSet::from_iter(sums.iter().filter_map(|sum| sum.task));
+    tasks.into_iter().try_fold(0u64, |sum, task| {
+        let load = capture.meta_of(capture.source_of_task(task)).kernel_load?;
+        Some(sum.saturating_add(load.spare_ns()))
+    })
+}
+
 fn on_mount(capture: &Capture, id: MountId, sums: &[&RpcSum], blocked_ns: u64) -> Vec<Saving> {
     let mount = &capture.mounts[id];
     // An RPC that nobody waited for cost no time, and no option is to blame for an outage.
@@ -140,11 +153,19 @@ fn on_mount(capture: &Capture, id: MountId, sums: &[&RpcSum], blocked_ns: u64) -
             Change::LessLatency => time_ns as f64 * awaited / 2.0,
             _ => transfers.saved_by_dropping(members),
         };
+        let saves_ns = blocked_ns.min(saves_ns as u64);
+        // Read-ahead moves the kernel's work into idle time. TCP may then also send fewer
+        // acknowledgements, and nothing in the trace tells how many, so both figures are kept.
+        let with_busy_cpus_ns = spare_cpu_ns(capture, members)
+            .filter(|_| change == Change::LongerReadAhead)
+            .map(|ns| ns.saturating_sub(transfers.trips_with_long_read_ahead_ns(members) as u64))
+            .filter(|&ns| (ns as f64) < NEARLY_ALL * saves_ns as f64);
         Saving {
             change,
             mount: id,
             option,
-            saves_ns: blocked_ns.min(saves_ns as u64),
+            saves_ns,
+            with_busy_cpus_ns,
             rpcs: total(members, |sum| sum.rpcs),
             time_ns,
             all_rpcs: total(sums, |sum| sum.rpcs),

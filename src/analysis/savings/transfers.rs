@@ -110,12 +110,16 @@ impl Transfers {
     }
 
     /// In each file the batches double, as the read-ahead and TCP's window do, up to the new limit.
-    /// What the quickest READ took beyond a round trip is its data's time, and stays.
-    pub fn saved_by_read_ahead(&self, sums: &[&RpcSum]) -> f64 {
+    pub fn trips_with_long_read_ahead_ns(&self, sums: &[&RpcSum]) -> f64 {
         let rpcs = sum_of(sums, |sum| sum.rpcs as f64);
         let doublings = self.most_files * (1.0 + rpcs / self.most_files).log2();
-        let after_ns = doublings * self.round_trip_ns
-            + self.trips_ns(sums, |_| f64::from(LONG_READ_AHEAD_KIB << 10));
+        doublings * self.round_trip_ns
+            + self.trips_ns(sums, |_| f64::from(LONG_READ_AHEAD_KIB << 10))
+    }
+
+    /// What the quickest READ took beyond a round trip is its data's time, and stays.
+    pub fn saved_by_read_ahead(&self, sums: &[&RpcSum]) -> f64 {
+        let after_ns = self.trips_with_long_read_ahead_ns(sums);
         let data_ns = sum_of(sums, |sum| {
             sum.rpcs as f64 * (sum.quickest_ns as f64 - self.round_trip_ns)
         });

@@ -152,6 +152,7 @@ pub fn combine(sources: &[Source], layout: &Layout) -> Meta {
         state_mask: shared(sources, |meta| meta.state_mask).flatten(),
         slow_ns: metas().map(|meta| meta.slow_ns).max().unwrap_or(0),
         sample_ns: metas().filter_map(|meta| meta.sample_ns).max(),
+        kernel_load: None,
         nfs_loaded: metas().any(|meta| meta.nfs_loaded),
         notes: notes(sources).into_iter().chain(caveats(sources)).collect(),
         folded: shared(sources, |meta| meta.folded).unwrap_or(all_folded.then_some(Halves::Both)),

@@ -198,7 +198,8 @@ impl Redactor {
         let Meta {
             tool_version: _, host, kernel: _, machine: _, start_unix_ns: _, start_monotonic_ns: _,
             clock_ahead_ns: _, window_ns: _, scope: _, selection, cut_command_short: _, stacks: _, min_block_ns: _,
-            max_block_ns: _, state_mask: _, slow_ns: _, sample_ns: _, nfs_loaded: _, notes, folded: _,
+            max_block_ns: _, state_mask: _, slow_ns: _, sample_ns: _, kernel_load: _, nfs_loaded: _,
+            notes, folded: _,
         } = meta;
         *host = self.host(host);
         *selection = self.selection(selection);

@@ -12,6 +12,7 @@ use crate::cli::values::{check_bounds, nanoseconds};
 use crate::console::{note, print};
 use crate::deliver::log::Log;
 use crate::deliver::{self, autosave};
+use crate::host::cpu_time::CpuTime;
 use crate::output::{Format, View, notes, units};
 use crate::probe::Request;
 use crate::recorder::{self, Launch, POLL_INTERVAL, Programs, Recorder};
@@ -92,12 +93,16 @@ fn progress(meta: &Meta, view: &View, duration: Option<Duration>) -> String {
 
 /// Until the recording is over, or the chosen tasks have all exited.
 fn record(mut recorder: Recorder, args: &TraceArgs) -> Result<Capture> {
+    let cpu_at_start = CpuTime::read(recorder.probes().now_ns());
     let start = |(program, arguments)| Launch::start(recorder.probes(), program, arguments);
     let mut launch = args.command.split_first().map(start).transpose()?;
     while (launch.as_mut().map_or(Ok(false), Launch::is_starting)?
         || !recorder.probes().chosen_have_exited())
         && recorder.turn(POLL_INTERVAL)
     {}
+    let probes = recorder.probes();
+    let kernel_load = (CpuTime::read(probes.now_ns()).zip(cpu_at_start))
+        .and_then(|(end, start)| end.load_since(&start, probes.chosen_exited_at_ns()));
     let ending = launch.map(Launch::end);
     match ending {
         Some(None) => note("The trace ended first, so the command was sent SIGTERM."),
@@ -108,6 +113,7 @@ fn record(mut recorder: Recorder, args: &TraceArgs) -> Result<Capture> {
     }
     let mut capture = recorder.finish()?.1;
     capture.meta.cut_command_short = ending == Some(None);
+    capture.meta.kernel_load = kernel_load;
     Ok(capture)
 }
 

@@ -55,6 +55,7 @@ pub fn savings(capture: &Capture, savings: &[Saving]) -> Vec<Value> {
             "change": text::savings::change(capture, saving),
             "option": saving.option,
             "saves_ns": saving.saves_ns,
+            "with_busy_cpus_ns": saving.with_busy_cpus_ns,
             "risk": text::savings::risk(saving.change),
             "mount": capture.mounts[saving.mount].path,
             "rpcs": saving.rpcs,

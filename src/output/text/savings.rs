@@ -72,7 +72,11 @@ pub fn change(capture: &Capture, saving: &Saving) -> String {
             duration(saving.time_ns / saving.rpcs.max(1)),
         ),
     };
-    plain(&text).into()
+    let limit = saving.with_busy_cpus_ns.map(|ns| {
+        let least = duration(ns);
+        format!(" This host's CPUs were busy, which may cut the saving to about {least}.")
+    });
+    plain(&(text + &limit.unwrap_or_default())).into()
 }
 
 pub fn risk(change: Change) -> &'static str {

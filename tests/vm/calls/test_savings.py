@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -143,24 +144,50 @@ def test_larger_reads_do_not_help_on_a_full_link(site):
     assert advice(profiled([*command, "count=4"])) == []
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("round_trip_ms", [ROUND_TRIP_MS, 5 * ROUND_TRIP_MS])
-def test_short_read_ahead(round_trip_ms, site):
-    """Near, the mended read is limited by the CPU. Far, it is limited by round trips."""
-    site.delay(round_trip_ms)
+def predicted_read_ahead(site, name=None):
     command = chatty.sequential_read(site.point, "64k")
     remount(site, "4.1")
-    trace = profiled(command)
+    (saving,) = profiled(command, name=name).json["savings"]
+    assert (saving["id"], saving["option"]) == ("longer-read-ahead", None)
+    return saving, command
+
+
+def saved_by_read_ahead_ns(site, command):
     remount(site, "4.1")
     slow_ns = wall_ns(command)
     remount(site, "4.1")
     device = os.stat(site.point).st_dev
     Path(f"/sys/class/bdi/0:{os.minor(device)}/read_ahead_kb").write_text("15360")
-    saved_ns = slow_ns - wall_ns(command)
-    (saving,) = trace.json["savings"]
+    return slow_ns - wall_ns(command)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("round_trip_ms", [ROUND_TRIP_MS, 5 * ROUND_TRIP_MS])
+def test_short_read_ahead(round_trip_ms, site):
+    """Near, the mended read is limited by the CPU. Far, it is limited by round trips."""
+    site.delay(round_trip_ms)
+    saving, command = predicted_read_ahead(site)
+    saved_ns = saved_by_read_ahead_ns(site, command)
     print(f"read-ahead: predicted {saving['saves_ns']}, saved {saved_ns}")
-    assert (saving["id"], saving["option"]) == ("longer-read-ahead", None)
     assert saving["saves_ns"] == near(saved_ns, 0.25)
+
+
+def test_a_busy_cpu_gives_read_ahead_a_second_figure_and_the_truth_lies_between(far):
+    saving, command = predicted_read_ahead(far, name="read-ahead")
+    saved_ns = saved_by_read_ahead_ns(far, command)
+    least_ns, most_ns = saving["with_busy_cpus_ns"], saving["saves_ns"]
+    print(f"read-ahead: predicted {least_ns} to {most_ns}, saved {saved_ns}")
+    assert "CPUs were busy" in saving["change"] and least_ns > saved_ns / 4
+    assert min(max(saved_ns, least_ns), most_ns) == near(saved_ns, 0.25)
+
+
+def test_a_cpu_that_is_busy_outside_the_kernel_does_not_limit_read_ahead(site, undo):
+    site.delay(5 * ROUND_TRIP_MS)
+    spinner = subprocess.Popen(["nice", "-19", "sh", "-c", "while :; do :; done"])
+    undo.callback(spinner.wait)
+    undo.callback(spinner.kill)
+    saving, _ = predicted_read_ahead(site)
+    assert saving["with_busy_cpus_ns"] is None and "CPU" not in saving["change"]
 
 
 @versions("4.1", full=["3"])
