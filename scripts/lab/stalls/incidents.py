@@ -18,7 +18,7 @@ from .harness import EXPORT, LabError, Task, sh, until
 from .network import Disk, Site, enter, listens
 
 FILES, BLOCK = 20, 4096
-QUICK_PACE_S, EASY_PACE_S = 0.01, 0.3
+QUICK_PACE_S, EASY_PACE_S, BURST_PAUSE_S = 0.01, 0.3, 1.3
 
 
 @dataclass
@@ -114,7 +114,29 @@ def saturated(site: Site, link: str, mbit: float, vers: str = "4.1") -> Incident
     return Incident(site, victim, victim.release)
 
 
-def slow_disk(site: Site, ms: int, vers: str = "4.1") -> Incident:
+def in_bursts(tasks: int, step: Callable[[int], object]) -> None:
+    """The pause is long enough for TCP to start slowly again."""
+
+    def burst(_: int) -> None:
+        threads = [threading.Thread(target=step, args=[n]) for n in range(tasks)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+
+    repeat(burst, BURST_PAUSE_S)
+
+
+def bursts_at_a_distance(site: Site, ms: float, tasks: int) -> Incident:
+    """On NFSv3, where no session limits how many requests are sent at once."""
+    site.delay(ms)
+    site.mount("3")
+    work = partial(in_bursts, tasks, lambda _: os.statvfs(site.point))
+    victim = start(site, work, released=False)
+    return Incident(site, victim, victim.release)
+
+
+def slow_disk(site: Site, ms: int, vers: str = "4.1", burst: int = 0) -> Incident:
     """Every call of the victim is a small READ, so no quick one shows that the network is fine."""
     disk = Disk(site.number)
     with (disk.path / "table").open("wb") as table:
@@ -132,7 +154,10 @@ def slow_disk(site: Site, ms: int, vers: str = "4.1") -> Incident:
             os.posix_fadvise(on_server, 0, 0, os.POSIX_FADV_DONTNEED)
             os.preadv(fd, [aligned], n * 7 % FILES * BLOCK)
 
-        repeat(read, QUICK_PACE_S)
+        if burst:
+            in_bursts(burst, read)
+        else:
+            repeat(read, QUICK_PACE_S)
 
     sh("blockdev", "--setra", "0", f"/dev/mapper/{disk.name}")
     return Incident(site, start(site, work), partial(disk.slow_down, ms))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::burst::Burst;
 use super::calls::{Calls, Tally};
 use super::interval::{Interval, MS, from_us, is_bulk};
 use super::round_trip;
@@ -51,7 +52,7 @@ impl<'a> Flow<'a> {
             };
             // A proxy that is short of CPU holds up every call that is passing through it.
             let in_proxy = it.in_proxy / it.replies() * (it.reply_time() / it.length).max(1.0);
-            let bounds = (bounds.0, bounds.1 + in_proxy);
+            let burst = Burst::of(&route, it);
             let late = if is_unread { ClientBusy } else { ServerSlow };
             let whole = match () {
                 () if is_saturated(it, wire) => Some(NetworkSaturated),
@@ -61,7 +62,8 @@ impl<'a> Flow<'a> {
             };
             for (op, sums) in it.calls() {
                 let is_divisible = !is_bulk(sums) || wire == Wire::Idle;
-                let bounds = (bounds.0, if is_divisible { bounds.1 } else { f64::MAX });
+                let most = bounds.1 * (1.0 + burst.round_trips_in(sums.count)) + in_proxy;
+                let bounds = (bounds.0, if is_divisible { most } else { f64::MAX });
                 let calls = flow.by_op.entry(op).or_default();
                 match whole {
                     Some(fault) => calls.add_whole(sums, it.shortest, fault),

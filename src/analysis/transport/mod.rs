@@ -1,5 +1,6 @@
 //! What the evidence says of the way to each server, and which way a wait took.
 
+mod burst;
 mod calls;
 mod flow;
 mod interval;

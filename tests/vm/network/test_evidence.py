@@ -4,7 +4,6 @@ import functools
 import gzip
 import json
 import os
-import shutil
 import signal
 import subprocess
 import time
@@ -83,11 +82,34 @@ def test_a_connection_that_was_replaced_at_once_does_not_show_a_dead_path(site):
         for incident, more_s in (short_cut, 5), (long_cut, 18):
             time.sleep(more_s)
             incident.site.on_router("nft", "flush ruleset")
-    shutil.copy(trace.path("offwake"), Path(os.environ["OUT"], "replaced.offwake"))
     report = trace.json
     assert verdicts(forgotten, report) == [("undetermined", "unreachable", "connection-dead")]
     assert "now --probe" in root_causes_at(forgotten.site, report)[0]["next"]
     assert verdicts(long_cut, report) == verdicts(short_cut, report) == [("unreachable",)]
+
+
+def traced_from_before(*incidents):
+    with tracing("-p", pids(*incidents), 7, ends_itself=True) as trace:
+        for incident in incidents:
+            incident.begin()
+    print(json.dumps(trace.json["root_causes"], indent=1))
+    return trace.json
+
+
+def test_a_burst_that_waits_for_tcps_window_is_not_blamed_on_the_server(site):
+    """At 300 ms a look catches most bursts, and at 60 ms few."""
+    incidents = [staged.bursts_at_a_distance(site(), ms, 60) for ms in (60, 300)]
+    report = traced_from_before(*incidents)
+    for incident in incidents:
+        found = {verdict[0] for verdict in verdicts(incident, report)}
+        assert found - {"undetermined"} == {"network-latency"}
+
+
+def test_a_burst_does_not_hide_a_slow_server(site):
+    far = site()
+    far.delay(20)
+    incident = staged.slow_disk(far, 200, "3", burst=20)
+    assert verdicts(incident, traced_from_before(incident))[0] == ("server-slow",)
 
 
 def test_large_replies_that_never_arrive_are_not_blamed_on_the_server(site):
