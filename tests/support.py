@@ -73,12 +73,16 @@ def assert_refused(result, *words):
     assert all(word in line for word in words), line
 
 
+def unavoidable_skips(report):
+    return report["losses"].get("probe-skipped", 0) if SKIPS_PROBES else 0
+
+
 def own_losses(report):
     """But for the kernel's skips, where no program can prevent them."""
     losses = dict(report["losses"])
-    skips = losses.pop("probe-skipped", 0) if SKIPS_PROBES else 0
-    if losses.get("rpcs-uncounted", 0) <= skips:  # A skip can hide who sent one RPC.
-        losses.pop("rpcs-uncounted", None)
+    for kind in "probe-skipped", "rpcs-uncounted":  # A skip can hide who sent one RPC.
+        if losses.get(kind, 0) <= unavoidable_skips(report):
+            losses.pop(kind, None)
     return set(losses)
 
 
@@ -115,7 +119,7 @@ class Trace:
         return own_losses(self.json)
 
     def unavoidable_skips(self):
-        return self.json["losses"].get("probe-skipped", 0) if SKIPS_PROBES else 0
+        return unavoidable_skips(self.json)
 
     def having(self, frame):
         """The lines with this blocked frame."""

@@ -41,6 +41,33 @@ fn each_option_is_named_with_its_reason_redacted_or_not() {
 }
 
 #[test]
+fn busy_cpus_give_read_ahead_a_lower_figure_that_goes_by_each_host() {
+    let scratch = Scratch::new();
+    let least_ns = |files: &[&str]| {
+        json(&[&["report"], files].concat())["savings"][0]["with_busy_cpus_ns"].as_u64()
+    };
+    let with_load = |name, load: Value| {
+        scratch.edited(name, "calls/read-ahead", |capture| {
+            capture["meta"]["host"] = name.into();
+            capture["meta"]["kernel_load"] = load.clone();
+        })
+    };
+    let busy = file("read-ahead");
+    let idle = with_load(
+        "idle.offwake",
+        serde_json::json!({"active_ns": 420_000_000}),
+    );
+    let unknown = with_load("unknown.offwake", Value::Null);
+    let full = serde_json::json!({"active_ns": 1, "busy_ns": u64::MAX});
+    let full = with_load("full.offwake", full);
+    assert_eq!(least_ns(&[&busy]), Some(105_734_366));
+    assert_eq!(least_ns(&[&full]), Some(0));
+    assert_eq!([least_ns(&[&idle]), least_ns(&[&unknown])], [None; 2]);
+    assert!(least_ns(&[&busy, &full]) < least_ns(&[&busy]));
+    assert_eq!(least_ns(&[&busy, &unknown]), None);
+}
+
+#[test]
 fn what_is_already_set_is_not_advised() {
     let scratch = Scratch::new();
     let edited = scratch.edited("x.offwake", "calls/git", |capture| {
