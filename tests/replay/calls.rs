@@ -143,6 +143,20 @@ fn a_saving_that_did_not_come_is_said_and_a_command_cut_short_is_no_whole_run() 
 }
 
 #[test]
+fn a_run_that_is_shorter_for_another_reason_is_no_saving() {
+    let scratch = Scratch::new();
+    let shorter = scratch.edited("a.offwake", "calls/git", |capture| {
+        (capture["mounts"].as_array_mut().unwrap().iter_mut())
+            .for_each(|it| it["options"] = "rw".into())
+    });
+    let longer = scratch.edited("b.offwake", "calls/git", |capture| {
+        capture["meta"]["window_ns"] = 60_000_000_000u64.into()
+    });
+    let diff = json(&["diff", &longer, &shorter]);
+    assert_eq!(diff["predictions"][0]["saved_ns"], 0);
+}
+
+#[test]
 fn an_error_has_its_file_and_its_reason() {
     let report = json(&["report", &file("stale")]);
     assert_eq!(column(&report["errors"], "error"), ["ESTALE"]);
