@@ -220,7 +220,7 @@ impl<'a> Diff<'a> {
             let here = profile::own(capture).filter(|it| is_here(capture, it.directory));
             here.map(|it| it.time_ns as f64).sum()
         });
-        blocked.max(in_rpcs.min(fall(&|capture| capture.meta.window_ns as f64)))
+        blocked.max(in_rpcs.min(fall(&|capture| capture.meta.active_ns() as f64)))
     }
 
     /// The savings that were predicted before, where the mount's options have changed since.

@@ -56,6 +56,11 @@ impl Meta {
         (self.window_ns > 0).then_some(self.start_unix_ns..end_unix_ns)
     }
 
+    /// The window goes on until the tool notices that the traced tasks have exited. This does not.
+    pub fn active_ns(&self) -> u64 {
+        (self.kernel_load).map_or(self.window_ns, |load| load.active_ns)
+    }
+
     /// Whether the window is one whole run of a command. Format 1 says that only in `selection`.
     pub fn is_of_whole_command(&self) -> bool {
         self.selection.starts_with("command ") && !self.cut_command_short

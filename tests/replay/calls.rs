@@ -150,10 +150,32 @@ fn a_run_that_is_shorter_for_another_reason_is_no_saving() {
             .for_each(|it| it["options"] = "rw".into())
     });
     let longer = scratch.edited("b.offwake", "calls/git", |capture| {
-        capture["meta"]["window_ns"] = 60_000_000_000u64.into()
+        capture["meta"]["window_ns"] = 60_000_000_000u64.into();
+        capture["meta"]["kernel_load"] = Value::Null;
     });
     let diff = json(&["diff", &longer, &shorter]);
     assert_eq!(diff["predictions"][0]["saved_ns"], 0);
+}
+
+#[test]
+fn a_command_is_timed_to_its_exit_and_not_to_the_end_of_the_window() {
+    let scratch = Scratch::new();
+    let run = |name, options: &str, rpc_factor: u64, active_ns: u64| {
+        scratch.edited(name, "calls/git", |capture| {
+            if !options.is_empty() {
+                (capture["mounts"].as_array_mut().unwrap().iter_mut())
+                    .for_each(|it| it["options"] = options.into());
+            }
+            (capture["profile"].as_array_mut().unwrap().iter_mut()).for_each(|it| {
+                it["time_ns"] = (it["time_ns"].as_u64().unwrap() * rpc_factor).into()
+            });
+            capture["meta"]["kernel_load"] = serde_json::json!({"active_ns": active_ns});
+        })
+    };
+    let before = run("a.offwake", "", 1, 140_000_000);
+    let after = run("b.offwake", "rw", 0, 100_000_000);
+    let diff = json(&["diff", &before, &after]);
+    assert_eq!(diff["predictions"][0]["saved_ns"], 40_000_000);
 }
 
 #[test]
