@@ -14,6 +14,12 @@ fn column<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
     rows.map(|row| row[key].as_str().unwrap_or("-")).collect()
 }
 
+fn set_options(capture: &mut Value, options: &str) {
+    for mount in capture["mounts"].as_array_mut().unwrap() {
+        mount["options"] = options.into();
+    }
+}
+
 #[test]
 fn each_option_is_named_with_its_reason_redacted_or_not() {
     for (name, option, reason) in [
@@ -71,10 +77,10 @@ fn busy_cpus_give_read_ahead_a_lower_figure_that_goes_by_each_host() {
 fn what_is_already_set_is_not_advised() {
     let scratch = Scratch::new();
     let edited = scratch.edited("x.offwake", "calls/git", |capture| {
-        for mount in capture["mounts"].as_array_mut().unwrap() {
-            mount["options"] =
-                "rw,vers=4.1,acregmin=600,acregmax=600,acdirmin=600,acdirmax=600,nocto".into();
-        }
+        set_options(
+            capture,
+            "rw,vers=4.1,acregmin=600,acregmax=600,acdirmin=600,acdirmax=600,nocto",
+        )
     });
     assert_eq!(
         column(&json(&["report", &edited])["savings"], "id"),
@@ -129,8 +135,7 @@ fn two_runs_of_a_command_are_compared_by_totals() {
 fn a_saving_that_did_not_come_is_said_and_a_command_cut_short_is_no_whole_run() {
     let scratch = Scratch::new();
     let in_vain = scratch.edited("a.offwake", "calls/git", |capture| {
-        (capture["mounts"].as_array_mut().unwrap().iter_mut())
-            .for_each(|it| it["options"] = "rw".into())
+        set_options(capture, "rw")
     });
     assert!(stdout(&["diff", &file("git"), &in_vain], b"").contains("did not come true"));
     let cut = scratch.edited("b.offwake", "calls/git", |capture| {
@@ -146,8 +151,7 @@ fn a_saving_that_did_not_come_is_said_and_a_command_cut_short_is_no_whole_run() 
 fn a_run_that_is_shorter_for_another_reason_is_no_saving() {
     let scratch = Scratch::new();
     let shorter = scratch.edited("a.offwake", "calls/git", |capture| {
-        (capture["mounts"].as_array_mut().unwrap().iter_mut())
-            .for_each(|it| it["options"] = "rw".into())
+        set_options(capture, "rw")
     });
     let longer = scratch.edited("b.offwake", "calls/git", |capture| {
         capture["meta"]["window_ns"] = 60_000_000_000u64.into();
@@ -163,8 +167,7 @@ fn a_command_is_timed_to_its_exit_and_not_to_the_end_of_the_window() {
     let run = |name, options: &str, rpc_factor: u64, active_ns: u64| {
         scratch.edited(name, "calls/git", |capture| {
             if !options.is_empty() {
-                (capture["mounts"].as_array_mut().unwrap().iter_mut())
-                    .for_each(|it| it["options"] = options.into());
+                set_options(capture, options);
             }
             (capture["profile"].as_array_mut().unwrap().iter_mut()).for_each(|it| {
                 it["time_ns"] = (it["time_ns"].as_u64().unwrap() * rpc_factor).into()

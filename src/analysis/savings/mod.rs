@@ -156,8 +156,9 @@ fn on_mount(capture: &Capture, id: MountId, sums: &[&RpcSum], blocked_ns: u64) -
         let saves_ns = blocked_ns.min(saves_ns as u64);
         // Read-ahead moves the kernel's work into idle time. TCP may then also send fewer
         // acknowledgements, and nothing in the trace tells how many, so both figures are kept.
-        let with_busy_cpus_ns = spare_cpu_ns(capture, members)
-            .filter(|_| change == Change::LongerReadAhead)
+        let with_busy_cpus_ns = (change == Change::LongerReadAhead)
+            .then(|| spare_cpu_ns(capture, members))
+            .flatten()
             .map(|ns| ns.saturating_sub(transfers.trips_with_long_read_ahead_ns(members) as u64))
             .filter(|&ns| (ns as f64) < NEARLY_ALL * saves_ns as f64);
         Saving {

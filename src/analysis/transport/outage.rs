@@ -10,7 +10,7 @@ use super::symptoms::{
 };
 use crate::analysis::finding::Fault::*;
 use crate::analysis::finding::{Fact, Finding, Test};
-use crate::capture::{CallSums, Connection, Probe, Sample, TcpState};
+use crate::capture::{CallSums, Connection, ConnectionError, Probe, Sample, TcpState};
 
 /// TCP's timeouts in a row that make a path dead: 1.6 s of them, or 6.4 s on one that loses packets.
 const DEAD_TIMEOUTS: u64 = 3;
@@ -99,10 +99,15 @@ impl<'a> Trouble<'a> {
         Finding::of(fault, process.into_iter().chain(held), &[])
     }
 
+    fn errors(&self) -> impl DoubleEndedIterator<Item = &'a ConnectionError> {
+        (self.route.peer.errors.iter()).filter(|it| self.span.contains(&it.at_ns))
+    }
+
     /// The last error that says why no connection could be made or kept.
     fn error(&self) -> Option<(&'a str, Fact)> {
-        let errors = (self.route.peer.errors.iter()).filter(|it| self.span.contains(&it.at_ns));
-        let mut telling = errors.filter(|it| !["ECONNRESET", "EPIPE"].contains(&&*it.name));
+        let mut telling = self
+            .errors()
+            .filter(|it| !["ECONNRESET", "EPIPE"].contains(&&*it.name));
         let last = telling.next_back()?;
         let times = 1 + telling.filter(|it| it.name == last.name).count() as u64;
         let error = last.name.clone();
@@ -148,14 +153,13 @@ impl<'a> Trouble<'a> {
             return false;
         };
         let connections = self.route.connections(after);
-        let mut errors = (self.route.peer.errors.iter()).filter(|it| self.span.contains(&it.at_ns));
         let was_retried = |it: &Connection| it.state == TcpState::Connecting && it.timeouts > 0;
         let is_new = |new: &Connection| {
             (self.route.connections(&self.samples()[0]).iter()).all(|old| old.id != new.id)
         };
         connections.iter().all(|it| it.id != dead.id)
             && (connections.iter()).any(|it| is_new(it) && it.segments_resent == 0)
-            && errors.all(|it| it.name == "ETIMEDOUT")
+            && self.errors().all(|it| it.name == "ETIMEDOUT")
             && !self.connections().any(|(_, it)| was_retried(it))
     }
 
